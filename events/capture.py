@@ -3,7 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import msgspec
@@ -11,7 +11,7 @@ import numpy as np
 
 from jitterscope.events.codec import MAX_EVENTS, MAX_UNPACKED_BYTES
 from jitterscope.events.kinds import Kind
-from jitterscope.events.records import Batch
+from jitterscope.events.records import Batch, Members
 from jitterscope.events.source import Source, SourceKey
 from jitterscope.events.table import NO_TIME, Events
 
@@ -26,9 +26,10 @@ class Capture:
     id: str
     events: Events
     """In order of start, with `record` set."""
+    members: Members = field(default_factory=dict)
 
     @classmethod
-    def of(cls, source: Source, id: str, events: Events) -> Self:
+    def of(cls, source: Source, id: str, events: Events, members: Members | None = None) -> Self:
         """Sorts and numbers the rows.
 
         A sample takes the number of the row after it, so that a capture's records are the same with and
@@ -38,7 +39,8 @@ class Capture:
             events = events[np.argsort(events.start_ns, kind="stable")]
         record = np.zeros(len(events), np.int64)
         record[1:] = ~events.are(Kind.SAMPLE)[:-1]
-        return cls(source, id, msgspec.structs.replace(events, record=record.cumsum(out=record)))
+        numbered = msgspec.structs.replace(events, record=record.cumsum(out=record))
+        return cls(source, id, numbered, members or {})
 
     def _records_before(self, row: int) -> int:
         return int(self.events.record[row - 1]) + int(self.events.kind[row - 1] != Kind.SAMPLE) if row else 0
@@ -59,6 +61,7 @@ class Capture:
             events=events[begin:end].compact(),
             ends_capture=done,
             ends_source=done and last,
+            members={} if begin else self.members,
         )
 
     def batches(self, size: int = BATCH_EVENTS, *, last: bool = True) -> Iterator[Batch]:

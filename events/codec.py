@@ -13,11 +13,21 @@ import pyarrow as pa
 
 from jitterscope.events.errors import FutureVersionError, InputError
 from jitterscope.events.kinds import Kind
-from jitterscope.events.records import Accept, Batch, Heartbeat, Natural, Record, Tick, Time
+from jitterscope.events.records import Accept, Batch, Heartbeat, Members, Natural, Record, Tick, Time
 from jitterscope.events.source import Label, Source
-from jitterscope.events.table import COLUMNS, MAX_DURATION_NS, MAX_STEP, MAX_TIME_NS, NO_TIME, Events, Ints
+from jitterscope.events.table import (
+    COLUMNS,
+    MAX_DURATION_NS,
+    MAX_STEP,
+    MAX_TIME_NS,
+    NO_TIME,
+    OPTIONAL_COLUMNS,
+    Events,
+    Ints,
+)
 
-VERSION = 1
+VERSION = 2
+"""Version 2 added the optional columns. A record with none is written as version 1, which any daemon reads."""
 CONTENT_TYPE = "application/vnd.jitterscope.batch"
 MAX_EVENTS = 2**17
 MAX_UNPACKED_BYTES = 32 * 2**20
@@ -30,7 +40,10 @@ _BOUNDS = {
     "kind": (0, max(Kind).value),
     "stream": (-1, 2**31 - 1),
     "step": (-1, MAX_STEP - 1),
+    **dict.fromkeys(("peer", "tokens", "prefill"), (-1, 2**31 - 1)),
+    "context": (-1, 2**53),
 }
+_TYPES = {column: dtype for column, (dtype, _) in COLUMNS.items()} | OPTIONAL_COLUMNS
 _UNSIGNED = [np.min_scalar_type(256**width - 1) for width in range(9)]
 
 
@@ -58,15 +71,18 @@ class _Batch(msgspec.Struct, tag="batch", omit_defaults=True):
     heartbeat: Heartbeat | None = None
     ends_capture: bool = False
     ends_source: bool = False
+    members: Members = {}
 
 
 _DECODER = msgspec.msgpack.Decoder(_Batch | Tick | Accept)
 
 
 def encode(record: Record) -> bytes:
-    body = msgspec.msgpack.encode(_flatten(record) if isinstance(record, Batch) else record)
+    flat = _flatten(record) if isinstance(record, Batch) else record
+    version = VERSION if isinstance(flat, _Batch) and len(flat.columns) > len(COLUMNS) else 1
+    body = msgspec.msgpack.encode(flat)
     packed: bytes = pa.compress(body, "zstd", asbytes=True)
-    return _ENVELOPE.pack(_MAGIC, VERSION, len(body), zlib.crc32(packed)) + packed
+    return _ENVELOPE.pack(_MAGIC, version, len(body), zlib.crc32(packed)) + packed
 
 
 def decode(data: bytes) -> Record:
@@ -90,7 +106,10 @@ def decode(data: bytes) -> Record:
 
 def _flatten(batch: Batch) -> _Batch:
     events = batch.events
-    values = {column: getattr(events, column).astype(np.int64, copy=False) for column in COLUMNS}
+    held = {column: getattr(events, column) for column in _TYPES}
+    values = {
+        column: array.astype(np.int64, copy=False) for column, array in held.items() if array is not None
+    }
     origin_ns = int(events.start_ns[0]) if len(events) else 0
     for column, origin in zip(_DELTA_CODED, (origin_ns, batch.first), strict=True):
         values[column] = np.diff(values[column], prepend=origin)
@@ -103,11 +122,14 @@ def _flatten(batch: Batch) -> _Batch:
 
 
 def _inflate(flat: _Batch) -> Batch:
-    if flat.columns.keys() != COLUMNS.keys():
-        raise BadRecordError(f"a batch needs exactly the columns {', '.join(COLUMNS)}")
+    if not COLUMNS.keys() <= flat.columns.keys() <= _TYPES.keys():
+        raise BadRecordError(
+            f"a batch needs the columns {', '.join(COLUMNS)}, and may add only {', '.join(OPTIONAL_COLUMNS)}"
+        )
     if flat.stop < flat.first:
         raise BadRecordError("the batch's records stop before they begin")
-    bounds = _BOUNDS | {"name": (0, len(flat.names) - 1), "operator": (-1, len(flat.names) - 1)}
+    last = len(flat.names) - 1
+    bounds = _BOUNDS | {"name": (0, last), "operator": (-1, last), "communicator": (-1, last)}
     values = {
         name: _unpack(name, column, flat.rows, bounds.get(name)) for name, column in flat.columns.items()
     }
@@ -144,7 +166,7 @@ def _pack(values: Ints) -> _Column:
 
 
 def _unpack(name: str, column: _Column, rows: int, allowed: tuple[int, int] | None) -> Any:
-    width, dtype = len(column.planes) // max(rows, 1), COLUMNS[name][0]
+    width, dtype = len(column.planes) // max(rows, 1), _TYPES[name]
     if width > 8 or width * rows != len(column.planes):
         raise BadRecordError(f"the batch's column {name} does not have {rows} rows")
     if not rows:

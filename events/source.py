@@ -1,6 +1,6 @@
 """Who produced a stream of events."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -27,6 +27,10 @@ class Source(msgspec.Struct, frozen=True, omit_defaults=True):
     """How many ranks the run has, seen or not; 0 if unknown."""
     roster: Count = 0
     """How many sources of the run will report, and are waited for; 0 if unknown."""
+    replica: Label = ""
+    """Sources with one value step together, and are independent of the rest of the run."""
+    kind: Literal["", "training", "server"] = ""
+    """What the job is, if the user or its launcher said so. If empty, its kernels tell."""
 
     @property
     def key(self) -> SourceKey:

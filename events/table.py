@@ -35,7 +35,16 @@ COLUMNS: dict[str, tuple[type[np.integer[Any]], int]] = {  # name: (type, value 
     "value": (np.int64, 0),
     "record": (np.int64, 0),
 }
+OPTIONAL_COLUMNS: dict[str, type[np.integer[Any]]] = {
+    "communicator": np.int32,
+    "peer": np.int32,
+    "tokens": np.int32,
+    "context": np.int64,
+    "prefill": np.int32,
+}
+"""Few sources have these, so a table holds None for one that it lacks. In a row, -1 is unknown."""
 _columns = attrgetter(*COLUMNS)
+_optional = attrgetter(*OPTIONAL_COLUMNS)
 
 
 class Events(msgspec.Struct, frozen=True, eq=False):
@@ -62,6 +71,16 @@ class Events(msgspec.Struct, frozen=True, eq=False):
     """Bytes moved, or a sample's reading."""
     record: Ints
     """The row's position in its capture, by which it is counted once. Rows may share one."""
+    communicator: NDArray[np.int32] | None = None
+    """The group of a communication kernel, as an index into `names`."""
+    peer: NDArray[np.int32] | None = None
+    """The other rank of a send or receive, numbered over the whole job."""
+    tokens: NDArray[np.int32] | None = None
+    """The tokens that the row's step computed, as the program gave them."""
+    context: Ints | None = None
+    """The tokens that the row's step attended to."""
+    prefill: NDArray[np.int32] | None = None
+    """How many of `tokens` belong to prompts; 0 in a step that only decodes."""
 
     @classmethod
     def of(cls, names: Sequence[str] = (), **given: ArrayLike) -> Self:
@@ -75,6 +94,10 @@ class Events(msgspec.Struct, frozen=True, eq=False):
         for column, (dtype, default) in COLUMNS.items():
             values = np.asarray(given.pop(column, default), dtype)
             columns[column] = values if values.ndim else np.full(size, values)
+        for column, dtype in OPTIONAL_COLUMNS.items():
+            values = np.asarray(given.pop(column, -1), dtype)
+            if values.max(initial=-1) >= 0:
+                columns[column] = values if values.ndim else np.full(size, values)
         if given:
             raise TypeError(f"no such column: {', '.join(given)}")
         return cls(names, **columns)
@@ -89,17 +112,29 @@ class Events(msgspec.Struct, frozen=True, eq=False):
             names = list(dict.fromkeys(text for part in parts for text in part.names))
             place = {text: index for index, text in enumerate(names)}
             parts = [part.renamed(names, [place[text] for text in part.names]) for part in parts]
-        return cls(names, *map(np.concatenate, zip(*map(_columns, parts), strict=True)))
+        optional: dict[str, Any] = {
+            column: np.concatenate([part.optional(column) for part in parts])
+            for column in OPTIONAL_COLUMNS
+            if any(getattr(part, column) is not None for part in parts)
+        }
+        return cls(names, *map(np.concatenate, zip(*map(_columns, parts), strict=True)), **optional)
+
+    def optional(self, column: str) -> NDArray[Any]:
+        """One of the OPTIONAL_COLUMNS, as -1 throughout if the table lacks it."""
+        values: NDArray[Any] | None = getattr(self, column)
+        return np.full(len(self), -1, OPTIONAL_COLUMNS[column]) if values is None else values
 
     def __len__(self) -> int:
         return len(self.start_ns)
 
     def __getitem__(self, rows: slice | Mask | Ints) -> "Events":
-        return Events(self.names, *[column[rows] for column in _columns(self)])
+        optional = [None if column is None else column[rows] for column in _optional(self)]
+        return Events(self.names, *[column[rows] for column in _columns(self)], *optional)
 
     def copy(self) -> "Events":
         """Of a slice, it lets the whole be freed."""
-        return Events(self.names, *[column.copy() for column in _columns(self)])
+        optional = [None if column is None else column.copy() for column in _optional(self)]
+        return Events(self.names, *[column.copy() for column in _columns(self)], *optional)
 
     def are(self, kind: Kind, *others: Kind) -> Mask:
         """Which rows are of these kinds. numpy is five times as quick with a plain int as with a Kind."""
@@ -124,13 +159,17 @@ class Events(msgspec.Struct, frozen=True, eq=False):
         """The same rows under another string table, in which our string i is at `places[i]`."""
         lookup = np.append(np.asarray(places, np.int32), np.int32(-1))
         operator = lookup.take(self.operator) if self._has_operators else self.operator
-        return msgspec.structs.replace(self, names=names, name=lookup.take(self.name), operator=operator)
+        communicator = None if self.communicator is None else lookup.take(self.communicator)
+        return msgspec.structs.replace(
+            self, names=names, name=lookup.take(self.name), operator=operator, communicator=communicator
+        )
 
     def compact(self) -> "Events":
         """The same rows, with only the strings that they use."""
         used = np.zeros(len(self.names) + 1, bool)
-        for column in (self.name, self.operator) if self._has_operators else (self.name,):
-            used[column.astype(np.intp)] = True
+        for column in (self.name, self.operator if self._has_operators else None, self.communicator):
+            if column is not None:
+                used[column.astype(np.intp)] = True
         kept = np.flatnonzero(used[:-1]).tolist()
         if len(kept) == len(self.names):
             return self

@@ -95,8 +95,19 @@ def test_a_bomb_is_refused_whether_or_not_it_admits_its_size():
 
 
 def test_a_later_version_is_told_from_damage():
-    with pytest.raises(FutureVersionError, match="version 2"):
-        codec.decode(envelope(b"", version=2))
+    with pytest.raises(FutureVersionError, match="version 3"):
+        codec.decode(envelope(b"", version=3))
+
+
+def test_optional_columns_survive_and_only_they_raise_the_version():
+    labelled = Events.of(["ncclSend", "unused", "pp"], start_ns=[5], communicator=2, peer=7, tokens=32)
+    events = Events.join([Events.of(["gemm"], start_ns=[1]), labelled])
+    data = codec.encode(Capture.of(Source("job", "run", 0), "a", events, {"pp": [0, 7]}).batch(0, 2))
+    back = codec.decode(data)
+    assert back.events.communicator.tolist() == [-1, back.events.names.index("pp")]
+    assert (back.events.peer.tolist(), back.events.tokens.tolist()) == ([-1, 7], [-1, 32])
+    assert back.events.context is None and back.members == {"pp": [0, 7]}
+    assert (data[4], codec.encode(small_batch())[4]) == (2, 1)
 
 
 def test_any_cut_or_flipped_byte_is_refused():
