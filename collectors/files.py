@@ -11,12 +11,13 @@ import numpy as np
 
 from jitterscope.collectors.reading import telemetry
 from jitterscope.collectors.reading.gather import Outcome, Progress, gather
-from jitterscope.collectors.reading.timeline import Category, Rows
+from jitterscope.collectors.reading.timeline import Category, Rows, distinct
 from jitterscope.events.capture import Capture
 from jitterscope.events.errors import InputError
 from jitterscope.events.kinds import COMM_PATTERNS, Kind
+from jitterscope.events.records import Members
 from jitterscope.events.source import MAX_LABEL_CHARS, Source, SourceKey
-from jitterscope.events.table import Events
+from jitterscope.events.table import OPTIONAL_COLUMNS, Events
 from jitterscope.events.text import listed
 
 _HOW_TO_RECORD = (
@@ -81,10 +82,7 @@ def load(
     job = _label(job or _folder_name(paths))
     run = _hash(*sorted(part.content for part in parts))[:12]
     sources = _sources(parts, job, run)
-    captures = [
-        Capture.of(source, _hash(part.content, job)[:32], _events(part))
-        for part, source in zip(parts, sources, strict=True)
-    ]
+    captures = [_capture(part, source) for part, source in zip(parts, sources, strict=True)]
     captures.sort(key=lambda capture: (capture.source.key, capture.start_ns, capture.id))
     losses = outcome.losses
     return Recording(job, run, captures, dict(losses.skipped), losses.warnings, _setup(parts, sources))
@@ -112,6 +110,7 @@ def _sources(parts: Sequence[_Part], job: str, run: str) -> list[Source]:
     """Each part's source. The captures of one worker get the very same one."""
     first: dict[SourceKey, Source] = {}
     keys = []
+    serving = {part.target.rank for part in parts if part.target.process.about.server}
     for part in parts:
         about, target = part.target.process.about, part.target
         source = Source(
@@ -123,10 +122,21 @@ def _sources(parts: Sequence[_Part], job: str, run: str) -> list[Source]:
             group=_label(about.group),
             model=_label(target.gpu.model),
             world=about.world,
+            replica=_label(about.replica),
+            kind="server" if target.rank in serving else "",
         )
         first.setdefault(source.key, source)
         keys.append(source.key)
     return [msgspec.structs.replace(first[key], roster=len(first)) for key in keys]
+
+
+def _capture(part: _Part, source: Source) -> Capture:
+    events, known = _events(part), part.target.process.about.members
+    members: Members = {}
+    if known and events.communicator is not None:
+        used = distinct(events.communicator[events.communicator >= 0], len(events.names))
+        members = {name: known[name] for code in used if (name := events.names[code]) in known}
+    return Capture.of(source, _hash(part.content, source.job)[:32], events, members)
 
 
 def _events(part: _Part) -> Events:
@@ -136,6 +146,7 @@ def _events(part: _Part) -> Events:
     if (rows.start_ns[1:] < rows.start_ns[:-1]).any():
         rows.keep(np.argsort(rows.start_ns, kind="stable"))
     columns = {column: getattr(rows, column) for column in _SHARED_COLUMNS}
+    columns |= {column: getattr(rows, column) for column in OPTIONAL_COLUMNS if column in rows.given}
     events = Events.of(vocabulary.texts, kind=vocabulary.kinds(rows), value=rows.bytes, **columns)
     return Events.join([events.compact(), *part.samples])
 

@@ -1,6 +1,7 @@
 """From what was read to the table of events. docs/trace.md describes its columns."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,8 @@ def build(outcome: Outcome) -> tuple[pd.DataFrame, list[About]]:
             rows.set(category=_categories(rows, process))
         rows = Rows.join([process.work[:], process.host[:]])
         rows.set(name=codes[rows.name], operator=codes[rows.operator])
+        if "communicator" in rows.given:
+            rows.set(communicator=codes[rows.communicator])
         for source, readings in gauges[id(process)]:
             readings.set(name=names.codes(source.vocabulary.texts)[readings.name])
             rows = Rows.join([rows, readings])
@@ -44,7 +47,8 @@ def build(outcome: Outcome) -> tuple[pd.DataFrame, list[About]]:
     links = {"parent": parents, "launcher": launchers}
     columns = {column: np.concatenate([np.zeros(0, np.int64), *parts]) for column, parts in links.items()}
     columns |= {"capture": capture, "rank": np.array([p.rank for p in processes], np.int64)[capture]}
-    return _frame(Rows.join(tables), names.texts(), columns), [*map(_about, processes)]
+    captures = [*map(_about, processes)]
+    return _frame(Rows.join(tables), names.texts(), columns, captures), captures
 
 
 def _gauges(outcome: Outcome) -> dict[int, list[tuple[Process, Rows]]]:
@@ -87,7 +91,9 @@ def _nested(rows: Rows) -> tuple[Rows, Ints]:
     return rows, parent
 
 
-def _frame(rows: Rows, names: Sequence[str], links: dict[str, Ints]) -> pd.DataFrame:
+def _frame(
+    rows: Rows, names: Sequence[str], links: dict[str, Ints], captures: Sequence[About]
+) -> pd.DataFrame:
     codes, texts = pd.factorize(pd.Index(names, dtype=str))  # names that were clipped may now be equal
     codes = np.append(codes, -1)
     events = pd.DataFrame(
@@ -116,10 +122,23 @@ def _frame(rows: Rows, names: Sequence[str], links: dict[str, Ints]) -> pd.DataF
             "correlation": rows.correlation,
             "awaited": rows.awaited,
             "capture": links["capture"],
+            "communicator": pd.Categorical.from_codes(
+                codes[rows.communicator], texts
+            ).remove_unused_categories(),
+            "tokens": rows.tokens,
+            "context": rows.context,
+            "prefill": rows.prefill,
+            "host": _labels([about.host for about in captures], links["capture"]),
+            "replica": _labels([about.replica for about in captures], links["capture"]),
         }
     )
     events["category"] = events["category"].cat.remove_categories("kernel")
     return with_exclusive_time(events)
+
+
+def _labels(texts: Sequence[str], places: Ints) -> "pd.Categorical[str]":
+    codes, distinct = pd.factorize(pd.Index([text or None for text in texts], dtype=object))
+    return pd.Categorical.from_codes(codes[places], pd.Index(distinct, dtype=str))
 
 
 def _shapes(packed: Ints) -> "pd.Categorical[str]":
@@ -129,5 +148,6 @@ def _shapes(packed: Ints) -> "pd.Categorical[str]":
 
 
 def _about(process: Process) -> About:
-    about, rank = process.about, process.rank if process.rank >= 0 else None
-    return About(rank, about.host, about.group, about.world, about.gpus, about.versions, about.local_time)
+    fields: dict[str, Any] = {field: getattr(process.about, field) for field in About.__struct_fields__}
+    fields["rank"] = process.rank if process.rank >= 0 else None
+    return About(**fields)

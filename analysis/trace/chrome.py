@@ -22,6 +22,9 @@ _UNSET = {
     "bytes": 0,
     "peer": -1,
     "step": -1,
+    "tokens": -1,
+    "context": -1,
+    "prefill": -1,
 }
 _BATCH = 10_000
 
@@ -108,8 +111,9 @@ class Writer:
     def _event(self, row: dict[str, Any]) -> _Event:
         category, pid, start_ns = row["category"], self._pids[row["capture"], row["gpu"]], row["start_ns"]
         args = {column: row[column] for column, unset in _UNSET.items() if row[column] != unset}
-        if isinstance(row["operator"], str):
-            args["operator"] = row["operator"]
+        args |= {
+            column: row[column] for column in ("operator", "communicator") if isinstance(row[column], str)
+        }
         event = {"ph": "X", "cat": _CATS.get(category, category), "name": row["name"], "pid": pid}
         event |= {"tid": 0, "ts": _micros(start_ns - self._origin_ns), "args": args}
         if category in (*GPU_WORK, "sync"):

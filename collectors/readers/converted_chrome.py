@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -20,7 +21,8 @@ _CATEGORIES |= {cat: category for category, cat in manifest.CHROME_CATS.items()}
 _OPENING = re.compile(
     rb'\s*\{\s*(?:"(?:baseTimeNanoseconds|displayTimeUnit)"[^,]*,\s*)*"%s"\s*:' % manifest.KEY.encode()
 )
-_PLAIN = ("correlation", "awaited", "bytes", "step", "value")
+_PLAIN = ("correlation", "awaited", "bytes", "step", "value", "context")
+_SMALL = ("depth", "stream", "peer", "tokens", "prefill")
 
 
 class _Args(msgspec.Struct, gc=False):
@@ -38,6 +40,10 @@ class _Args(msgspec.Struct, gc=False):
     step: Int = -1
     launch_delay_ns: Int | None = None
     operator: str | None = None
+    communicator: str | None = None
+    tokens: Int = -1
+    context: Annotated[int, msgspec.Meta(ge=-1, le=MAX_TIME_NS)] = -1
+    prefill: Int = -1
 
 
 _ARGS = msgspec.json.Decoder(_Args)
@@ -64,7 +70,7 @@ def read(file: TraceFile) -> Iterator[Timeline]:
             rows = _rows([event for event, _ in whole], [args for _, args in whole], names, about.origin_ns)
             rows.set(gpu=small(gpu))
             for index, own in groups(capture):
-                timelines.setdefault(index, []).append(rows[own])
+                timelines.setdefault(index, []).append(rows[own].shrunk())
     for index, tables in sorted(timelines.items()):
         yield about.timeline(index, names, tables)
 
@@ -98,6 +104,7 @@ def _rows(events: list[Event], args: list[_Args], names: Names, origin_ns: int) 
         block=pack_dims(*np.array([a.block for a in args]).T),
         launch_ns=np.where(delay == NO_TIME, NO_TIME, start_ns - delay),
         operator=names.codes(a.operator for a in args),
-        **{column: small([getattr(a, column) for a in args]) for column in ("depth", "stream", "peer")},
+        communicator=names.codes(a.communicator for a in args),
+        **{column: small([getattr(a, column) for a in args]) for column in _SMALL},
         **{column: [getattr(a, column) for a in args] for column in _PLAIN},
     )

@@ -10,7 +10,7 @@ from jitterscope.collectors.reading.file import TraceFile
 from jitterscope.collectors.reading.sheet import sheet_of
 from jitterscope.collectors.reading.timeline import COLUMNS, Category, Names, Rows, Timeline, groups
 
-_INTEGERS = ("thread", "correlation", "awaited", "bytes", "step", "launch_ns")
+_INTEGERS = ("thread", "correlation", "awaited", "bytes", "step", "launch_ns", "context")
 
 
 def recognises(file: TraceFile) -> bool:
@@ -27,12 +27,13 @@ def read(file: TraceFile) -> Iterator[Timeline]:
         category=np.array([Category[text.upper() or "HOST"] for text in categories])[codes],
         value=sheet.floats("value"),
         **{column: sheet.integers(column, COLUMNS[column][1]) for column in _INTEGERS},
-        **{column: sheet.ids(column) for column in ("gpu", "stream", "peer", "depth")},
+        **{column: sheet.ids(column) for column in ("gpu", "stream", "peer", "depth", "tokens", "prefill")},
         **{column: sheet.shapes(column) for column in ("grid", "block")},
     )
     codes, texts = sheet.labels("name")
     rows.set(name=names.codes(texts)[codes])
-    codes, texts = sheet.labels("operator")
-    rows.set(operator=names.codes(text or None for text in texts)[codes])
+    for column in ("operator", "communicator"):
+        codes, texts = sheet.labels(column)
+        rows.set(**{column: names.codes(text or None for text in texts)[codes]})
     for capture, own in groups(sheet.integers("capture", 0)):
-        yield about.timeline(capture, names, [rows[own]])
+        yield about.timeline(capture, names, [rows[own].shrunk()])

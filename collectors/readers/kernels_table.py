@@ -1,5 +1,6 @@
 """Our own kernels table, in CSV or Parquet."""
 
+import itertools
 import re
 from collections.abc import Collection, Iterator
 
@@ -7,11 +8,12 @@ import numpy as np
 
 from jitterscope.collectors.reading.delimited import column_key
 from jitterscope.collectors.reading.file import TraceFile
-from jitterscope.collectors.reading.sheet import Sheet, has_table, sheet_of, sheets, time_column
+from jitterscope.collectors.reading.sheet import Sheet, has_table, is_nothing, sheet_of, sheets, time_column
 from jitterscope.collectors.reading.timeline import Category, Names, Rows, Timeline, groups, small
 from jitterscope.events.errors import InputError
 from jitterscope.events.kinds import Kind, gpu_kind, host_kind
-from jitterscope.events.table import NO_TIME, Ints, Mask
+from jitterscope.events.source import MAX_LABEL_CHARS
+from jitterscope.events.table import MAX_DURATION_NS, NO_TIME, Ints, Mask
 
 LAST = True
 _CLASSES = {
@@ -22,6 +24,8 @@ _CLASSES = {
     "host": Category.HOST,
     "graph": Category.GRAPH,
 }
+_Owner = tuple[int, str, str]
+"""A rank or -1, a replica and a host."""
 _PIECE_ROWS = 2**18
 _TOTAL = re.compile(r"((grand )?total|sum):?", re.IGNORECASE)
 _PLAINLY_LOADER = re.compile(r"enumerate\(DataLoader\)|data[\s_-]?loader$", re.IGNORECASE)
@@ -36,7 +40,13 @@ def _parts(columns: Collection[str]) -> dict[str, bool]:
 
 
 def _fits(columns: Collection[str]) -> bool:
-    return all(_parts(columns).values())
+    return all(_parts(columns).values()) or _of_steps(columns)
+
+
+def _of_steps(columns: Collection[str]) -> bool:
+    """A log of steps' times with their work needs no names and no starts."""
+    parts = _parts(columns)
+    return parts["duration_ns"] and not all(parts.values()) and ("tokens" in columns or "context" in columns)
 
 
 def _nearly_fits(columns: Collection[str]) -> bool:
@@ -55,41 +65,94 @@ def read(file: TraceFile) -> Iterator[Timeline]:
         raise InputError(
             f"a kernels table needs name, start_ns and duration_ns; it lacks {' and '.join(lacking)}"
         )
-    names = Names()
-    timelines: dict[int, Timeline] = {}
+    names, columns = Names(), set[str]()
+    timelines: dict[_Owner, Timeline] = {}
     for sheet in sheets(file, _fits, _PIECE_ROWS):
+        columns.update(sheet.columns)
         rows, whole = _rows(sheet, names)
         rows.keep(sheet.whole_rows(whole))
-        rank, (group, group_texts) = small(sheet.integers("rank", -1)), sheet.labels("group")
-        if not whole.all():
-            rank, group = rank[whole], group[whole]
-        for number, own in groups(rank):
-            timeline = timelines.setdefault(number, Timeline(names, rank=number if number >= 0 else None))
+        kept = slice(None) if whole.all() else whole
+        group, group_texts = sheet.labels("group")
+        group = group[kept]
+        for owner, own in _owners(sheet, kept):
+            rank, replica, host = owner
+            timeline = timelines.setdefault(
+                owner, Timeline(names, rank=rank if rank >= 0 else None, replica=replica, host=host)
+            )
             if not timeline.group and any(group_texts):
                 timeline.group = group_texts[np.bincount(group[own]).argmax()]
             timeline.rows.append(rows[own].shrunk())
-    if len(timelines) > 1 and (rankless := timelines.pop(-1, None)):
-        file.skip("missing_field", sum(map(len, rankless.rows)))
-    yield from (timelines[number] for number in sorted(timelines))
+    for timeline in _complete(timelines, file):
+        if _of_steps(columns):
+            _as_steps(timeline, timed=_parts(columns)["start_ns"])
+        yield timeline
+
+
+def _owners(sheet: Sheet, kept: slice | Mask) -> Iterator[tuple[_Owner, slice | Ints]]:
+    ranks = groups(small(sheet.integers("rank", -1))[kept])
+    if "replica" not in sheet.columns and "host" not in sheet.columns:
+        yield from (((rank, "", ""), own) for rank, own in ranks)
+        return
+    (replica, replicas), (host, hosts) = sheet.labels("replica"), sheet.labels("host")
+    place = (replica * len(hosts) + host)[kept]
+    for rank, own in ranks:
+        for code, some in groups(place[own]):
+            rows = some if isinstance(own, slice) else own[some]
+            yield (rank, replicas[code // len(hosts)], hosts[code % len(hosts)]), rows
+
+
+def _complete(timelines: dict[_Owner, Timeline], file: TraceFile) -> Iterator[Timeline]:
+    """Rows that leave the replica or the host empty join the rest of their rank, if it has only one."""
+    ranked = any(rank >= 0 for rank, _, _ in timelines)
+    for rank, owners in itertools.groupby(sorted(timelines), key=lambda owner: owner[0]):
+        first, *rest = own = [timelines[owner] for owner in owners]
+        replicas, hosts = {t.replica for t in own} - {""}, {t.host for t in own} - {""}
+        if ranked and rank < 0:
+            file.skip("missing_field", sum(len(rows) for timeline in own for rows in timeline.rows))
+        elif len(replicas) > 1 or len(hosts) > 1:
+            yield from own
+        else:
+            first.replica, first.host = "".join(replicas), "".join(hosts)
+            first.group = max(timeline.group for timeline in own)
+            first.rows += [rows for timeline in rest for rows in timeline.rows]
+            yield first
+
+
+def _as_steps(timeline: Timeline, *, timed: bool) -> None:
+    """Each row is a step. With no starts, they are laid end to end."""
+    rows = Rows.join(timeline.rows)
+    if timed or (rows.step >= 0).all():
+        rows.keep(np.argsort(rows.start_ns if timed else rows.step, kind="stable"))
+    if not timed:
+        usable_ns = np.where(rows.duration_ns.view(np.uint64) <= MAX_DURATION_NS, rows.duration_ns, 0)
+        rows.set(start_ns=np.cumsum(usable_ns) - usable_ns + 1)
+    if "step" not in rows.given:
+        rows.set(step=np.arange(len(rows)))
+    timeline.rows = [rows]
 
 
 def _rows(sheet: Sheet, names: Names) -> tuple[Rows, Mask]:
     """All rows, and which of them are whole."""
     name, texts = sheet.labels("name")
+    if "name" not in sheet.columns:
+        texts = ["step", ""]
+    timed = time_column(sheet.columns, "start")
     rows = Rows(
-        start_ns=sheet.times("start", instants=True),
+        start_ns=sheet.times("start", instants=True) if timed else np.zeros(len(sheet), np.int64),
         duration_ns=sheet.times("duration"),
         name=names.codes(texts).take(name),
         category=_categories(sheet, name, texts),
     )
-    _add_optional_columns(rows, sheet)
+    _add_optional_columns(rows, sheet, names)
     whole = (rows.start_ns != NO_TIME) & (rows.duration_ns != NO_TIME) & (name != texts.index(""))
-    if len(rows) > 1 and _TOTAL.fullmatch(texts[name[-1]]):
+    if len(rows) > 1 and (
+        _TOTAL.fullmatch(texts[name[-1]]) or ("name" not in sheet.columns and len(rows) > 3)
+    ):
         whole[-1] &= rows.duration_ns[-1] != rows.duration_ns[:-1][whole[:-1]].sum()
     return rows, whole
 
 
-def _add_optional_columns(rows: Rows, sheet: Sheet) -> None:
+def _add_optional_columns(rows: Rows, sheet: Sheet, names: Names) -> None:
     if time_column(sheet.columns, "launch"):
         rows.set(launch_ns=sheet.times("launch", instants=True))
     for column in {"stream", "gpu"}.intersection(sheet.columns):
@@ -99,6 +162,20 @@ def _add_optional_columns(rows: Rows, sheet: Sheet) -> None:
     for column, missing in (("step", -1), ("bytes", 0)):
         if column in sheet.columns:
             rows.set(**{column: sheet.integers(column, missing)})
+    for column in {"peer", "tokens", "prefill"}.intersection(sheet.columns):
+        rows.set(**{column: small(sheet.integers(column, -1))})
+    if "context" in sheet.columns:
+        rows.set(context=np.maximum(sheet.integers("context", -1), -1))
+    if "communicator" in sheet.columns:
+        codes, texts = sheet.labels("communicator")
+        rows.set(
+            communicator=names.codes(
+                None if is_nothing(text) else text[:MAX_LABEL_CHARS] for text in texts
+            ).take(codes)
+        )
+        # Only a communication kernel has one, whatever its name.
+        unknown = (rows.communicator >= 0) & (rows.category == Category.KERNEL)
+        rows.set(category=np.where(unknown, np.uint8(Category.COMM), rows.category))
 
 
 def _categories(sheet: Sheet, name: Ints, names: list[str]) -> np.ndarray:

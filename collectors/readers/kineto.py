@@ -12,8 +12,10 @@ from jitterscope.collectors.reading.chrome import ChromeFile, Event, Int, durati
 from jitterscope.collectors.reading.chrome_extras import Extras
 from jitterscope.collectors.reading.file import TraceFile
 from jitterscope.collectors.reading.jsonstream import BROKEN, MAX_DEPTH, member
+from jitterscope.collectors.reading.process_groups import group_label, listed_ranks
 from jitterscope.collectors.reading.timeline import Category, Gpu, Names, Rows, Timeline, small
 from jitterscope.events.errors import InputError
+from jitterscope.events.source import MAX_LABEL_CHARS
 from jitterscope.events.table import pack_dims
 
 LAST = True
@@ -45,6 +47,7 @@ _VERSIONS = {
 }
 _SIGNS = re.compile(rb'"(traceEvents|schemaVersion|deviceProperties|distributedInfo)"\s*:|"ph"\s*:\s*"')
 _AFTER_A_LOG = re.compile(rb'\n\{\s*"(traceEvents|schemaVersion)"\s*:')
+_Items = Annotated[int, msgspec.Meta(ge=0, le=2**56)]
 
 
 class _Args(msgspec.Struct, gc=False):
@@ -54,10 +57,23 @@ class _Args(msgspec.Struct, gc=False):
     grid: tuple[Int, Int, Int] = (0, 1, 1)
     block: tuple[Int, Int, Int] = (0, 1, 1)
     bytes: Int = 0
-    items: Annotated[int, msgspec.Meta(ge=0, le=2**56)] = msgspec.field(default=0, name="In msg nelems")
+    items: _Items = msgspec.field(default=0, name="In msg nelems")
+    out_items: _Items = msgspec.field(default=0, name="Out msg nelems")
     dtype: str = ""
+    group: str | int | None = msgspec.field(default=None, name="Process Group Name")
+    group_id: str | int | None = msgspec.field(default=None, name="Process Group ID")
+    description: str = msgspec.field(default="", name="Process Group Description")
+    ranks: str | list[int] = msgspec.field(default="", name="Process Group Ranks")
+    group_size: Int = msgspec.field(default=0, name="Group size")
+    source: Int = msgspec.field(default=-1, name="Src Rank")
+    destination: Int = msgspec.field(default=-1, name="Dst Rank")
     wait_on_stream: Int = -1
     wait_on_cuda_event_record_corr_id: Int = 0
+
+    @property
+    def size(self) -> int:
+        """In bytes. As in nccl-tests, that of a gather or a scatter is the whole, not one rank's part."""
+        return self.bytes or max(self.items, self.out_items) * _ITEM_BYTES.get(self.dtype, 1)
 
 
 _ARGS = msgspec.json.Decoder(_Args, strict=False)
@@ -77,7 +93,7 @@ def read(file: TraceFile) -> Iterator[Timeline]:
     chrome, timeline = ChromeFile(file), Timeline(Names())
     extras = Extras(timeline.names)
     for events in chrome.events():
-        timeline.rows += _tables(events, timeline.names, file)
+        timeline.rows += _tables(events, timeline, file)
         if file.detail:
             extras.add(events)
     timeline.rows += extras.tables(timeline.rows, file)
@@ -88,7 +104,7 @@ def read(file: TraceFile) -> Iterator[Timeline]:
     yield timeline
 
 
-def _tables(events: list[Event], names: Names, file: TraceFile) -> Iterator[Rows]:
+def _tables(events: list[Event], timeline: Timeline, file: TraceFile) -> Iterator[Rows]:
     by_cat: dict[str | None, list[Event]] = defaultdict(list)
     for event in events:
         if event.ph == "X" or not event.ph:
@@ -104,19 +120,22 @@ def _tables(events: list[Event], names: Names, file: TraceFile) -> Iterator[Rows
         rows = Rows(
             start_ns=starts_ns(whole),
             duration_ns=durations_ns(whole),
-            name=names.codes([event.name or "" for event in whole]),
+            name=timeline.names.codes([event.name or "" for event in whole]),
             category=category,
         )
         if category <= Category.SYNC:
-            _add_gpu_columns(rows, whole, category)
+            _add_gpu_columns(rows, whole, category, timeline)
         else:
             rows.set(thread=ids([event.tid for event in whole]))
         if category is Category.RUNTIME:
             rows.set(correlation=[_args(event).correlation for event in whole])
+        elif category is Category.OPERATOR:
+            calls = {at: _args(e) for at, e in enumerate(whole) if e.name == "record_param_comms"}
+            _add_communicators(rows, calls, timeline)
         yield rows.shrunk()
 
 
-def _add_gpu_columns(rows: Rows, events: Sequence[Event], category: Category) -> None:
+def _add_gpu_columns(rows: Rows, events: Sequence[Event], category: Category, timeline: Timeline) -> None:
     args = [_args(event) for event in events]
     device, stream = small([a.device for a in args]), small([a.stream for a in args])
     rows.set(
@@ -130,12 +149,29 @@ def _add_gpu_columns(rows: Rows, events: Sequence[Event], category: Category) ->
             awaited=[a.wait_on_cuda_event_record_corr_id for a in args],
         )
         return
-    rows.set(bytes=[a.bytes or a.items * _ITEM_BYTES.get(a.dtype, 1) for a in args])
+    rows.set(bytes=[a.size if a.dtype or a.items else a.bytes for a in args])
     if category is Category.KERNEL:
         rows.set(
             grid=pack_dims(*np.array([a.grid for a in args]).T),
             block=pack_dims(*np.array([a.block for a in args]).T),
         )
+        _add_communicators(rows, {at: a for at, a in enumerate(args) if a.group is not None}, timeline)
+
+
+def _add_communicators(rows: Rows, by_row: dict[int, _Args], timeline: Timeline) -> None:
+    """A kernel may lack what the operator that launched it has, so both are labelled."""
+    if not by_row:
+        return
+    communicator, peer, size = np.full(len(rows), -1), np.full(len(rows), -1), rows.bytes.copy()
+    for row, args in by_row.items():
+        if (group := args.group_id if args.group is None else args.group) is None or group == "":
+            continue
+        name = group_label(group, args.description)[:MAX_LABEL_CHARS].encode(errors="replace").decode()
+        if not timeline.members.get(name):
+            timeline.members[name] = listed_ranks(args.ranks, args.group_size)
+        communicator[row], size[row] = timeline.names.code(name), args.size
+        peer[row] = max(args.source, args.destination)
+    rows.set(communicator=communicator, peer=small(peer), bytes=size)
 
 
 def _args(event: Event) -> _Args:
@@ -166,10 +202,21 @@ def _describe(timeline: Timeline, metadata: bytes) -> None:
     timeline.versions = {
         name: str(value) for name, key in _VERSIONS.items() if (value := member(metadata, key))
     }
+    _list_members(timeline, member(distributed, "pg_config"))
     devices = member(metadata, "deviceProperties")
     for device in devices if isinstance(devices, list) else ():
         if isinstance(device, dict) and isinstance(device.get("id"), int):
             timeline.gpus[device["id"]] = Gpu(str(device.get("uuid") or ""), str(device.get("name") or ""))
+
+
+def _list_members(timeline: Timeline, groups: Any) -> None:
+    """From the file's head, for the groups whose events gave too few of their ranks."""
+    for group in groups if isinstance(groups, list) else ():
+        if isinstance(group, dict):
+            name = group_label(group.get("pg_name"), group.get("pg_desc"))
+            if timeline.members.get(name) == []:
+                timeline.members[name] = listed_ranks(group.get("ranks"), group.get("pg_size"))
+    timeline.members = {name: ranks for name, ranks in timeline.members.items() if ranks}
 
 
 def _natural(value: Any, limit: int) -> int | None:

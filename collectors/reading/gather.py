@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 
-from jitterscope.collectors.reading import ranks
+from jitterscope.collectors.reading import communicators, ranks
 from jitterscope.collectors.reading.file import TraceFile
 from jitterscope.collectors.reading.formats import reader_of, readers_in_turn
 from jitterscope.collectors.reading.jsonstream import MAX_DEPTH
@@ -76,6 +76,8 @@ def gather(
     if whole.refusals and not whole.processes:
         raise InputError(whole.refusal())
     whole.processes = ranks.number(whole.processes, whole.losses)
+    communicators.number_over_replicas(whole.processes, whole.losses)
+    communicators.tell_apart(whole.processes)
     return whole
 
 

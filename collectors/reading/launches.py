@@ -8,7 +8,8 @@ import numpy as np
 
 from jitterscope.collectors.reading.nesting import innermost
 from jitterscope.collectors.reading.timeline import Rows, distinct, groups
-from jitterscope.events.table import MAX_STEP, NO_TIME, Ints
+from jitterscope.events.engine_marks import DeclaredWork, declared_work
+from jitterscope.events.table import MAX_STEP, NO_TIME, Ints, Mask
 
 _PROFILER_STEP = re.compile(r"()ProfilerStep#([0-9]{1,12})")
 _NUMBERED = re.compile(
@@ -21,7 +22,11 @@ class StepMarks:
     """The ranges that number a process's steps. A step lasts until the next begins."""
 
     def __init__(self, ranges: Rows, names: Sequence[str]) -> None:
-        self.rows, numbers = _find_marks(ranges, names)
+        self.rows, self.declared = _find_iterations(ranges, names)
+        """For each of an engine's iterations, a row of DeclaredWork."""
+        numbers = np.arange(len(self.rows))
+        if not len(self.rows):
+            self.rows, numbers = _find_marks(ranges, names)
         self._start_ns, self._numbers = ranges.start_ns[self.rows], np.append(numbers, -1)
 
     def at(self, time_ns: Ints) -> Ints:
@@ -29,7 +34,7 @@ class StepMarks:
 
 
 def link(work: Rows, calls: Rows, ranges: Rows, marks: StepMarks) -> None:
-    """Sets `launch_ns`, `operator` and `step`, where the reader has not."""
+    """Sets `launch_ns`, `operator`, `step` and the step's declared work, where the reader has not."""
     if "launch_ns" in work.given or not len(work):
         return
     call = launching_calls(work, calls)
@@ -48,6 +53,23 @@ def link(work: Rows, calls: Rows, ranges: Rows, marks: StepMarks) -> None:
         if known.any() and not known.all():
             _follow_stream(step, work, known)
         work.set(step=step)
+        for column, values in zip(DeclaredWork._fields, marks.declared.T, strict=True):
+            if values.max(initial=-1) >= 0 and column not in work.given:
+                work.set(**{column: np.append(values, -1)[step]})
+
+
+def label(work: Rows, calls: Rows, ranges: Rows, communicates: Mask) -> None:
+    """Gives communication kernels with no communicator that of the range that launched them."""
+    rows = np.flatnonzero(communicates & (work.communicator < 0))
+    call = launching_calls(work[rows], calls)
+    rows, call = rows[call >= 0], call[call >= 0]
+    ranges = ranges[ranges.communicator >= 0]
+    around = innermost(ranges, calls.thread[call], calls.start_ns[call])
+    rows, around = rows[around >= 0], around[around >= 0]
+    for column in ("communicator", "peer", "bytes") if len(rows) else ():
+        values = getattr(work, column).copy()
+        values[rows] = getattr(ranges, column)[around]
+        work.set(**{column: values})
 
 
 def launching_calls(work: Rows, calls: Rows) -> Ints:
@@ -65,6 +87,17 @@ def launching_calls(work: Rows, calls: Rows) -> Ints:
         before = calls.start_ns[usable[middle]] <= work.start_ns[rows]
         low[rows[before]], high[rows[~before]] = middle[before], middle[~before]
     return np.where(found, usable[np.minimum(low, len(usable) - 1)], -1)
+
+
+def _find_iterations(ranges: Rows, names: Sequence[str]) -> tuple[Ints, Ints]:
+    """The rows that are an engine's marks and lie in no other, in order of start, and their work."""
+    marks = {code: work for code in distinct(ranges.name, len(names)) if (work := declared_work(names[code]))}
+    rows = np.flatnonzero(np.isin(ranges.name, list(marks))) if marks else np.zeros(0, np.int64)
+    rows = rows[np.lexsort((-ranges.duration_ns[rows], ranges.start_ns[rows]))]
+    end_ns = ranges.start_ns[rows] + ranges.duration_ns[rows]
+    rows = rows[np.diff(np.maximum.accumulate(end_ns), prepend=NO_TIME) > 0]
+    declared = np.array([marks[code] for code in ranges.name[rows].tolist()], np.int64)
+    return rows, declared.reshape(-1, len(DeclaredWork._fields))
 
 
 def _find_marks(ranges: Rows, names: Sequence[str]) -> tuple[Ints, Ints]:

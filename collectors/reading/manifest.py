@@ -1,6 +1,7 @@
 """What a file that jitterscope wrote says about itself, in Parquet's metadata or at the head of its JSON."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import msgspec
 
@@ -9,7 +10,7 @@ from jitterscope.events.errors import FutureVersionError
 from jitterscope.events.source import Count
 
 KEY = "jitterscope"
-VERSION = 1
+VERSION = 2
 CHROME_CATS = {
     Category.COMPUTE: "kernel",
     Category.COMM: "kernel",
@@ -32,6 +33,9 @@ class About(msgspec.Struct, frozen=True, omit_defaults=True):
     gpus: dict[int, Gpu] = {}
     versions: dict[str, str] = {}
     local_time: bool = False
+    replica: str = ""
+    server: bool = False
+    members: dict[str, Annotated[list[Count], msgspec.Meta(min_length=1)]] = {}
 
 
 class Manifest(msgspec.Struct, frozen=True):

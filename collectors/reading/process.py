@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from jitterscope.collectors.reading.file import TraceFile
-from jitterscope.collectors.reading.launches import StepMarks, link
+from jitterscope.collectors.reading.gaps import over_long_gaps
+from jitterscope.collectors.reading.launches import StepMarks, label, link
 from jitterscope.collectors.reading.timeline import Category, Names, Rows, Timeline, distinct, groups
 from jitterscope.events.kinds import Kind, comm_kind, gpu_kind, host_kind
-from jitterscope.events.table import MAX_DURATION_NS, MAX_STEP, MAX_TIME_NS, NO_TIME, Mask
+from jitterscope.events.table import MAX_DURATION_NS, MAX_STEP, MAX_TIME_NS, NO_TIME
 
 _YEAR_NS = 365 * 86_400 * 10**9
 _WORK, _CALLS, _RANGES, _GAUGES, _OTHER = range(5)
@@ -29,6 +30,14 @@ class Vocabulary:
         self.texts = names.texts()
         self._patterns = comm_patterns
         self._kinds: dict[int, Kind] = {}
+        self._added: dict[str, int] = {}
+
+    def code(self, text: str) -> int:
+        """Adds a name that the file does not hold."""
+        if text not in self._added:
+            self._added[text] = len(self.texts)
+            self.texts.append(text)
+        return self._added[text]
 
     def kinds(self, rows: Rows) -> np.ndarray:
         pairs, lookup = rows.name.astype(np.intp), np.zeros(len(self.texts) << 4, np.uint8)
@@ -90,7 +99,10 @@ def finish(timeline: Timeline, file: TraceFile, vocabulary: Vocabulary) -> Proce
         calls, ranges = (other[_TABLES[other.category] == table] for table in (_CALLS, _RANGES))
     marks = StepMarks(ranges, vocabulary.texts)
     link(work, calls, ranges, marks)
-    host = other if file.detail else Rows.join([rows[_carried(rows, vocabulary)] for rows in (calls, ranges)])
+    timeline.server |= bool(len(marks.declared))
+    if "communicator" in ranges.given and len(work):
+        label(work, calls, ranges, np.isin(vocabulary.kinds(work), (Kind.COLLECTIVE, Kind.P2P)))
+    host = other if file.detail else _carried(work, calls, ranges, marks, vocabulary)
     if len(marks.rows) and "step" not in host.given:
         host.set(step=np.where(host.category < Category.COUNTER, marks.at(host.start_ns), -1))
     if not file.detail:
@@ -102,10 +114,16 @@ def finish(timeline: Timeline, file: TraceFile, vocabulary: Vocabulary) -> Proce
     return Process(file.path, dataclasses.replace(timeline, names=Names()), vocabulary, work, gauges, host)
 
 
-def _carried(rows: Rows, vocabulary: Vocabulary) -> Mask:
+def _carried(work: Rows, calls: Rows, ranges: Rows, marks: StepMarks, vocabulary: Vocabulary) -> Rows:
     """The host rows that the core is given."""
-    wanted: Mask = (rows.category == Category.HOST) | (vocabulary.kinds(rows) != Kind.RANGE)
-    return wanted
+    wanted = (ranges.category == Category.HOST) | (vocabulary.kinds(ranges) != Kind.RANGE)
+    named = ~wanted & (ranges.category == Category.RANGE)
+    named[marks.rows] = False
+    wanted[named] = over_long_gaps(ranges[named], work)
+    host = Rows.join([calls[vocabulary.kinds(calls) != Kind.RANGE], ranges[wanted]])
+    for column in ("communicator", "peer"):
+        host.given.pop(column, None)
+    return host
 
 
 def _checked(rows: Rows, origin_ns: int, file: TraceFile, *, timed: bool) -> Rows:

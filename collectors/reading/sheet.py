@@ -49,6 +49,11 @@ def time_column(columns: Collection[str], stem: str) -> str | None:
     return next((column for unit in UNITS_NS if (column := f"{stem}_{unit}") in columns), None)
 
 
+def is_nothing(text: str) -> bool:
+    """Whether a cell stands for no value."""
+    return text == "-1" or column_key(text) in _NOTHING
+
+
 class Sheet:
     def __init__(
         self,
@@ -117,7 +122,7 @@ class Sheet:
         ids = {text: int(number[1]) for text in texts if (number := _ID.fullmatch(text))}
         free = max([-1, *ids.values(), *words.values()]) + 1
         for text in sorted(texts):
-            if text not in ids and text not in words and column_key(text) not in _NOTHING:
+            if text not in ids and text not in words and not is_nothing(text):
                 words[text], free = free, free + 1
         return small([ids.get(text, words.get(text, -1)) for text in texts])[codes]
 

@@ -61,6 +61,10 @@ COLUMNS: dict[str, tuple[type[np.generic], int]] = {  # name: (type, value when 
     "step": (np.int64, -1),
     "launch_ns": (np.int64, NO_TIME),
     "operator": (np.int32, -1),
+    "communicator": (np.int32, -1),
+    "tokens": (np.int32, -1),
+    "context": (np.int64, -1),
+    "prefill": (np.int32, -1),
 }
 
 
@@ -94,6 +98,12 @@ class Rows:
     step: Ints
     launch_ns: Ints
     operator: NDArray[np.int32]
+    communicator: NDArray[np.int32]
+    """From `Names`. A host range that has one passes it, with `peer` and `bytes`, to the kernels it launches."""
+    tokens: NDArray[np.int32]
+    """The declared work of the row's step, as in `Events`. Likewise `context` and `prefill`."""
+    context: Ints
+    prefill: NDArray[np.int32]
 
     def __init__(self, **columns: ArrayLike) -> None:
         self.given: dict[str, NDArray[Any]] = {"start_ns": np.zeros(0, np.int64)}
@@ -210,6 +220,11 @@ class Timeline:
     """Whether times are those of a wall clock in an unknown zone, read as if it were UTC."""
     host: str = ""
     group: str = ""
+    replica: str = ""
+    server: bool = False
+    """Whether an inference engine marked its iterations."""
+    members: dict[str, list[int]] = field(default_factory=dict)
+    """The ranks of each communicator, where the file lists them."""
     world: int = 0
     gpus: dict[int, Gpu] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jitterscope.collectors.files import load
 from jitterscope.events.kinds import Kind
+from jitterscope.events.table import OPTIONAL_COLUMNS
 
 DAMAGED = Path(__file__).with_name("damaged")
 EXAMPLES = Path(__file__).parents[3] / "docs" / "examples"
@@ -14,8 +15,10 @@ EPOCH_NS = 1_718_000_000_000_000_000  # 2024-06-10 06:13:20 UTC
 
 
 def column(capture, name):
-    values = getattr(capture.events, name).tolist()
-    if name in ("name", "operator"):
+    values = (
+        capture.events.optional(name) if name in OPTIONAL_COLUMNS else getattr(capture.events, name)
+    ).tolist()
+    if name in ("name", "operator", "communicator"):
         return [capture.events.names[code] if code >= 0 else None for code in values]
     return [Kind(value).name for value in values] if name == "kind" else values
 

@@ -1,0 +1,66 @@
+"""Makes ranks, peers and communicators' names mean the same in every process of a job."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from jitterscope.collectors.reading.process import Process
+from jitterscope.collectors.reading.skips import Losses
+
+
+def number_over_replicas(processes: Sequence[Process], losses: Losses) -> None:
+    """Where each replica counts its ranks from 0, gives each replica a run of numbers of its own."""
+    replicas: dict[int, set[str]] = defaultdict(set)
+    for process in processes:
+        if process.about.replica:
+            replicas[process.rank].add(process.about.replica)
+    if all(len(names) == 1 for names in replicas.values()):
+        return
+    working = [process for process in processes if not process.only_telemetry]
+    in_turn = sorted({process.about.replica for process in working}, key=lambda name: (len(name), name))
+    width = max(process.rank for process in working) + 1
+    first_ranks = {name: place * width for place, name in enumerate(in_turn)}
+    for process in working:
+        about, first = process.about, first_ranks[process.about.replica]
+        process.rank += first
+        if "peer" in process.work.given:
+            process.work.set(peer=np.where(process.work.peer < 0, -1, process.work.peer + first))
+        _rename(process, {name: f"{about.replica}/{name}" for name in _names(process)})
+    for process in processes:
+        if process.only_telemetry and process.rank >= 0:
+            losses.skip_records(process.path, "unjoined_telemetry", len(np.unique(process.gauges.start_ns)))
+            process.gauges = process.gauges[:0]
+    losses.warn(
+        working[0].path,
+        f"its ranks repeat in each replica; they are numbered over the whole job, {width} to a replica",
+    )
+
+
+def tell_apart(processes: Sequence[Process]) -> None:
+    """The parts of a split process group may share its name. Each gets its lowest rank added."""
+    lowest: dict[str, set[int]] = defaultdict(set)
+    for process in processes:
+        for name, members in process.about.members.items():
+            lowest[name].add(min(members))
+    shared = {name for name, ranks in lowest.items() if len(ranks) > 1}
+    for process in processes if shared else ():
+        own = {name: f"{name}@{min(r)}" for name, r in process.about.members.items() if name in shared}
+        _rename(process, own)
+
+
+def _names(process: Process) -> set[str]:
+    codes = np.unique(process.work.communicator).tolist()
+    return {process.vocabulary.texts[code] for code in codes if code >= 0}
+
+
+def _rename(process: Process, renamed: dict[str, str]) -> None:
+    about, vocabulary = process.about, process.vocabulary
+    about.members = {renamed.get(name, name): ranks for name, ranks in about.members.items()}
+    for rows in (process.work, process.host):
+        if "communicator" in rows.given:
+            codes, places = np.unique(rows.communicator, return_inverse=True)
+            for place, code in enumerate(codes.tolist()):
+                if code >= 0 and vocabulary.texts[code] in renamed:
+                    codes[place] = vocabulary.code(renamed[vocabulary.texts[code]])
+            rows.set(communicator=codes[places])
