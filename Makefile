@@ -5,7 +5,7 @@ LINKS := $(addprefix jitterscope/,analysis cli collectors daemon events processo
 PACKAGING := pyproject.toml constraints.txt $(wildcard collectors/cupti/native/*.[ch] processors/compiled/*.[ch])
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: install dev links demo kafka test lint format bench bench-hta chaos soak gpu-check test-torch test-deploy
+.PHONY: install dev links demo kafka test lint format bench bench-hta chaos soak gpu-wheels gpu-check test-torch test-deploy
 
 install: $(VENV)/.installed
 dev: $(VENV)/.dev
@@ -67,8 +67,12 @@ soak: dev
 	$(BIN)/python -m benchmarks.soak $(ARGS) & embedded=$$!; \
 	$(BIN)/python -m benchmarks.soak --kafka $(ARGS); kafka=$$?; wait $$embedded && exit $$kafka
 
-gpu-check: dev
-	$(BIN)/python -m benchmarks.gpu_check
+# These two use the machine's own Python, which has PyTorch, and no environment of ours.
+gpu-wheels:
+	$(PYTHON) -m benchmarks.gpu_check.wheels $(ARGS)
+
+gpu-check:
+	$(PYTHON) -m benchmarks.gpu_check.offline $(ARGS)
 
 test-torch: dev
 	tests/collectors/hooks/with_torch.sh $(ARGS)

@@ -1,0 +1,1 @@
+"""`make gpu-check`: tests on a real GPU what the other tests must assume. See docs/gpu-check.md."""
