@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import msgspec
 import numpy as np
 
+from jitterscope.analysis.communicators import CommunicatorFigures, communicators
 from jitterscope.collectors.files import Recording
 from jitterscope.events.capture import LARGE_BATCH_EVENTS, Capture, batches
 from jitterscope.events.source import SourceKey
@@ -67,6 +68,7 @@ class Analysis(msgspec.Struct, frozen=True):
     skipped: dict[str, int]
     view: JobView
     """The job as the daemon would show it, with its history. It is not in the JSON."""
+    communicators: list[CommunicatorFigures] = []
 
     def to_json(self) -> bytes:
         fields = msgspec.structs.asdict(self)
@@ -124,7 +126,10 @@ def analyze(
     for reason, amount in (*stage1.skipped.items(), *stage2.skipped.items()):
         skipped[reason] = skipped.get(reason, 0) + amount
     kernels = [KernelFigures(*stats) for stats in Histograms.merge(histograms).stats()]
-    return Analysis(sources, breakdown, bottleneck(breakdown), kernels, stage2.findings(), skipped, view)
+    groups = communicators(recording.captures)
+    return Analysis(
+        sources, breakdown, bottleneck(breakdown), kernels, stage2.findings(), skipped, view, groups
+    )
 
 
 def _figures(summary: Summary, periods: list[Floats], paced: bool) -> SourceFigures:

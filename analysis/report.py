@@ -4,8 +4,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from jitterscope.analysis import communicators
 from jitterscope.analysis.analyze import Analysis, SourceFigures
-from jitterscope.analysis.terminal import details, table
+from jitterscope.analysis.terminal import details, section, table
 from jitterscope.analysis.text import counted
 from jitterscope.analysis.wording import all_clear, evidence_rows, ledger_line, left_out, most_steps
 from jitterscope.events.text import duration, printable, short_name
@@ -24,6 +25,8 @@ def report(analysis: Analysis) -> RenderableType:
     parts += [Text("Where the time goes", "bold"), Text(_scope(analysis)), _breakdown(analysis), ""]
     if len(analysis.sources) > 1:
         parts += [_sources(analysis), ""]
+    if analysis.communicators:
+        parts += section(communicators.table(analysis.communicators), left=3)
     parts += [Text("Heaviest kernels", "bold"), _kernels(analysis)]
     if analysis.skipped:
         parts += ["", Text(left_out(analysis), "yellow")]

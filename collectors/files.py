@@ -79,7 +79,7 @@ def load(
     if all((part.work.category == Category.COPY.value).all() for part in parts):
         raise InputError(_why_empty(paths, outcome))
     _join_telemetry(outcome, parts)
-    job = _label(job or _folder_name(paths))
+    job = job_name(paths, job)
     run = _hash(*sorted(part.content for part in parts))[:12]
     sources = _sources(parts, job, run)
     captures = [_capture(part, source) for part, source in zip(parts, sources, strict=True)]
@@ -172,9 +172,10 @@ def _why_empty(paths: Sequence[Path], outcome: Outcome) -> str:
     return f"{where}: no GPU kernels were recorded; {_HOW_TO_RECORD}"
 
 
-def _folder_name(paths: Sequence[Path]) -> str:
+def job_name(paths: Sequence[Path], given: str | None = None) -> str:
+    """If none is given, that of the folder that holds the paths."""
     folders = [os.path.normpath((path if path.is_dir() else path.parent).absolute()) for path in paths]
-    return Path(os.path.commonpath(folders)).name or "job"
+    return _label(given or Path(os.path.commonpath(folders)).name or "job")
 
 
 def _label(text: str) -> str:

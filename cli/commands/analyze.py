@@ -1,10 +1,18 @@
 """`jitterscope analyze`"""
 
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from jitterscope.cli import options, output
 from jitterscope.cli.declare import command
 from jitterscope.cli.judging import AdoptNs, Judging, Stats
 from jitterscope.cli.paths import check_paths
 from jitterscope.cli.progress import progress
+from jitterscope.events.errors import InputError
+
+if TYPE_CHECKING:
+    from jitterscope.analysis.hangs import DumpAnalysis
 
 
 @command
@@ -21,21 +29,43 @@ def analyze(
     """Say where a job's time goes, and what made it slower.
 
     It reads traces of PyTorch, Nsight Systems, nvprof and rocprofv3, and tables of kernels.
+    Given PyTorch's Flight Recorder dumps, it names the ranks that hang the job.
     Exits 0 with or without findings.
 
     Examples:
       jitterscope analyze traces/
       jitterscope analyze run.sqlite --html report.html
     """
+    import msgspec
+
     from jitterscope.analysis.analyze import analyze
     from jitterscope.cli.loading import load
+    from jitterscope.collectors.files import job_name
+    from jitterscope.collectors.flight_recorder.folder import separate
     from jitterscope.processors.stats.backend import choose
 
     check_paths(paths, html)
     backend = choose(stats)
-    recording = load(paths, job, comm_patterns)
+    dumps, others = separate(paths)
+    job = job_name(paths, job)
+    hang = _analyze_dumps(dumps, job) if dumps else None
+    try:
+        recording = load(others if dumps else paths, job, comm_patterns)
+    except InputError as error:
+        if not hang:
+            raise
+        if others:
+            output.warn(f"only the dumps were used: {error}")
+        _write_hang(hang, json, html)
+        return
     with progress("Analysing") as show:
         analysis = analyze(recording, judging.settings(adopt_ns=adopt_ns), backend, show)
+    if hang:
+        output.warn(*[hang.verdict] * (not hang.findings))
+        skipped = dict(Counter(analysis.skipped) + Counter(hang.skipped))
+        analysis = msgspec.structs.replace(
+            analysis, findings=hang.findings + analysis.findings, skipped=skipped
+        )
     if html:
         from jitterscope.analysis.page import document
         from jitterscope.analysis.page.job import of_analysis
@@ -47,3 +77,25 @@ def analyze(
         from jitterscope.analysis.report import report
 
         output.show(report(analysis))
+
+
+def _analyze_dumps(paths: list[Path], job: str) -> "DumpAnalysis":
+    from jitterscope.analysis.hangs import analyze_dumps
+    from jitterscope.collectors.flight_recorder import folder
+
+    with progress("Reading") as show:
+        analysis = analyze_dumps(folder.load(paths, show), job)
+    output.warn(*analysis.warnings)
+    return analysis
+
+
+def _write_hang(analysis: "DumpAnalysis", json: bool, html: Path | None) -> None:
+    from jitterscope.analysis import hang_report
+    from jitterscope.analysis.page import document
+
+    if html:
+        document.write(hang_report.page(analysis), html)
+    if json:
+        output.write(hang_report.to_json(analysis))
+    else:
+        output.show(hang_report.report(analysis))

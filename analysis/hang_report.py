@@ -1,0 +1,59 @@
+"""What `analyze` writes for Flight Recorder dumps."""
+
+import msgspec
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from jitterscope.analysis.analyze import SCHEMA
+from jitterscope.analysis.hangs import DumpAnalysis
+from jitterscope.analysis.page.content import Card, Content, facts
+from jitterscope.analysis.terminal import details
+from jitterscope.analysis.text import counted
+from jitterscope.events.text import printable
+
+
+def to_json(analysis: DumpAnalysis) -> bytes:
+    """It has the keys of a recording's analysis; those about kernels are empty."""
+    empty: dict[str, object] = {
+        "sources": [],
+        "breakdown": {},
+        "bottleneck": "",
+        "kernels": [],
+        "communicators": [],
+    }
+    own = {key: getattr(analysis, key) for key in ("findings", "skipped", "dumps", "verdict")}
+    return msgspec.json.format(msgspec.json.encode({"schema": SCHEMA, **empty, **own}))
+
+
+def _rows(analysis: DumpAnalysis) -> list[tuple[str, str]]:
+    found = []
+    for finding in analysis.findings:
+        found += [("next", finding.advice), ("finding", f"hang, cause {finding.cause}, id {finding.id}")]
+        for key, value in finding.evidence.items():
+            lines = value if isinstance(value, list) else [str(value)]
+            found += [(key.replace("_", " ") * (not place), line) for place, line in enumerate(lines)]
+    return [*found, ("read", _scope(analysis))]
+
+
+def _scope(analysis: DumpAnalysis) -> str:
+    return (
+        f"{counted(analysis.dumps.read, 'Flight Recorder dump')} of {counted(analysis.dumps.ranks, 'rank')}"
+    )
+
+
+def page(analysis: DumpAnalysis) -> Content:
+    cards = [
+        Card(f.id, "bad", [f.kind, f.cause], f.summary, f.advice, evidence=facts(f.evidence))
+        for f in analysis.findings
+    ]
+    return Content(
+        printable(analysis.job),
+        _scope(analysis),
+        cards=cards or [Card("verdict", "calm", [], analysis.verdict)],
+        notes=analysis.warnings,
+    )
+
+
+def report(analysis: DumpAnalysis) -> RenderableType:
+    style = "bold red" if analysis.findings else "bold"
+    return Group(Text(printable(analysis.verdict), style), details(_rows(analysis)))

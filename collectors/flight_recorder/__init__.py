@@ -1,0 +1,1 @@
+"""The dumps that PyTorch's Flight Recorder writes when a job hangs."""
