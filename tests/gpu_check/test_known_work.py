@@ -61,10 +61,11 @@ def test_the_real_cupy_has_every_name_that_is_used(module):
     assert [reduce(getattr, names, known[first]) for first, *names in used if first in known]
 
 
-def test_the_kernels_compile():
+def test_the_kernels_compile_with_the_headers_that_cupy_finds():
     includes()
+    from cupy._core.core import assemble_cupy_compiler_options
     from cupy.cuda import nvrtc
 
     program = nvrtc.createProgram(spin.SOURCE, "workload.cu", (), ())
-    nvrtc.compileProgram(program, ["-arch=sm_90"])
+    nvrtc.compileProgram(program, [*assemble_cupy_compiler_options(()), "-arch=sm_90"])
     assert all(name.encode() in nvrtc.getCUBIN(program) for name in spin.NAMES)

@@ -54,6 +54,12 @@ def test_overhead_is_measured_through_drift_and_one_disturbed_round(job, status)
     assert beside.text.startswith("+10.0% with --launches, +30.0% under torch.profiler")
 
 
+@pytest.mark.parametrize(("traced_s", "status"), [(1.0, "skipped"), (1.06, "skipped"), (1.3, "FAILED")])
+def test_noise_over_the_aim_is_no_pass_and_hides_no_large_overhead(traced_s, status):
+    times = [{way: [traced_s] * 2 for way in overhead.WAYS} | {"alone": [0.95, 1.05]}]
+    assert next(overhead.judge("graph", times)).status == status
+
+
 def test_a_batch_counts_once_and_a_record_behind_the_watermark_is_late():
     def batch(first, start_ns, watermark_ns):
         events = Events.of(["k"], start_ns=start_ns, duration_ns=1, record=[first, first + 1])

@@ -62,10 +62,13 @@ def judge(job: str, times: list[Round]) -> Iterator[Verdict]:
     }
     step_s = statistics.median(statistics.mean(one["alone"]) for one in times)
     noise = statistics.median(max(one["alone"]) / min(one["alone"]) - 1 for one in times)
-    yield expect(
-        cost["collector"] < AIMS[job],
-        f"a {job} step of {step_s * 1000:.2f} ms: {cost['collector']:+.1%}; the aim is under {AIMS[job]:.0%}",
+    text = (
+        f"a {job} step of {step_s * 1000:.2f} ms: {cost['collector']:+.1%}; the aim is under {AIMS[job]:.0%}"
     )
+    if noise > max(AIMS[job], cost["collector"] - AIMS[job]):
+        yield Verdict("skipped", f"{text}, and the noise is too large to tell")
+    else:
+        yield expect(cost["collector"] < AIMS[job], text)
     yield note(
         f"{cost['--launches']:+.1%} with --launches, {cost['torch.profiler']:+.1%} under torch.profiler; "
         f"two untraced processes differ by {noise:.1%}"
