@@ -1,9 +1,10 @@
-"""Readings through NVIDIA's management library. Any of them may be unsupported, and a GPU may vanish."""
+"""Readings through NVIDIA's management library. Any of them may be unsupported, and a GPU may fall off the bus."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from jitterscope.events.errors import InputError
@@ -19,6 +20,8 @@ _LINK_COUNTERS = [
 ]
 _MOST_XIDS = 16
 _EVERY_INSTANCE = 0xFFFFFFFF
+_HOST_PID_NAMESPACE = 0xEFFFFFFC
+"""The inode that Linux gives the first PID namespace, PROC_PID_INIT_INO."""
 _LOST = "NVML has lost %s: it has fallen off the bus or cannot be reached; see `dmesg` and `nvidia-smi`"
 _log = logging.getLogger(__name__)
 
@@ -34,12 +37,12 @@ class _Gpu:
     counters: dict[tuple[str, object], int] = field(default_factory=dict)
     xids: list[int] = field(default_factory=list)
 
-    def suffered(self, event: Any) -> bool:
-        """Another instance's Xid is another job's."""
-        struck = event.gpuInstanceId, event.computeInstanceId
+    def is_subject_of(self, event: Any) -> bool:
+        """Under MIG, an Xid that names another instance belongs to another job."""
+        named = event.gpuInstanceId, event.computeInstanceId
         return bytes(self.whole) == bytes(event.device) and all(
             ours is None or theirs in (ours, _EVERY_INSTANCE)
-            for ours, theirs in zip(self.instance, struck, strict=True)
+            for ours, theirs in zip(self.instance, named, strict=True)
         )
 
 
@@ -54,6 +57,14 @@ def started() -> Any:
     except pynvml.NVMLError as error:
         raise InputError(f"NVML did not start ({error}); it comes with NVIDIA's driver") from None
     return pynvml
+
+
+def sees_host_processes() -> bool:
+    """The driver lists only the processes of the caller's PID namespace, so a container may miss the others."""
+    try:
+        return Path("/proc/self/ns/pid").stat().st_ino == _HOST_PID_NAMESPACE
+    except OSError:
+        return False
 
 
 def field_values(nvml: Any, device: Any, wanted: Iterable[tuple[str, int]]) -> dict[tuple[int, int], int]:
@@ -76,56 +87,57 @@ def field_values(nvml: Any, device: Any, wanted: Iterable[tuple[str, int]]) -> d
 class Nvml:
     def __init__(self) -> None:
         self._nvml = started()
-        self._heard_lost = False
+        self._counts_processes = sees_host_processes()
+        self._got_lost_error = False
         """Whether a call has answered GPU_IS_LOST since this was cleared."""
         self._lost: set[str | None] = set()
-        """The GPUs that the log calls lost. None stands for one that NVML did not name."""
-        self._events = self._ask("nvmlEventSetCreate")
+        """The GPUs that have been logged as lost. None stands for one that NVML did not name."""
+        self._events = self._call("nvmlEventSetCreate")
         self._gpus: dict[str, _Gpu] = {}
 
     def gpus(self) -> list[str]:
         handles = (
-            self._ask("nvmlDeviceGetHandleByIndex", i) for i in range(self._ask("nvmlDeviceGetCount") or 0)
+            self._call("nvmlDeviceGetHandleByIndex", i) for i in range(self._call("nvmlDeviceGetCount") or 0)
         )
-        return [uuid for handle in handles if handle and (uuid := self._ask("nvmlDeviceGetUUID", handle))]
+        return [uuid for handle in handles if handle and (uuid := self._call("nvmlDeviceGetUUID", handle))]
 
     def forget(self, uuid: str) -> None:
-        """So that the faults of the time between two jobs are not laid on the second."""
+        """Resets its error counters, so that errors between two jobs are not reported for the second."""
         self._gpus.pop(uuid, None)
 
     def read(self, uuid: str) -> list[tuple[str, int]]:
         """Gauges and their values: none for a GPU that NVML does not know, or has lost."""
-        self._heard_lost = False
+        self._got_lost_error = False
         self._collect_xids()
         gpu = self._gpus.get(uuid) or self._find(uuid)
-        # Those calls say so if any GPU of the host is lost. Only a GPU's own readings speak of that GPU.
-        any_lost, self._heard_lost = self._heard_lost, False
+        # Those calls say so if any GPU of the host is lost. Only a GPU's own readings show that it is the one.
+        any_lost, self._got_lost_error = self._got_lost_error, False
         readings = self._readings(gpu) if gpu else []
-        if self._heard_lost and uuid not in self._lost:
+        if self._got_lost_error and uuid not in self._lost:
             self._lost.add(uuid)
             _log.warning(_LOST, printable(uuid))
         elif any_lost and not self._lost:
             self._lost.add(None)
             _log.warning(_LOST, "a GPU of this host, and does not say which")
-        elif not self._heard_lost and "sm_mhz" in dict(readings):
+        elif not self._got_lost_error and "sm_mhz" in dict(readings):
             self._lost.discard(uuid)
         return readings
 
     def _readings(self, gpu: _Gpu) -> list[tuple[str, int]]:
-        nvml, ask = self._nvml, self._ask
-        milliwatts = ask("nvmlDeviceGetPowerUsage", gpu.whole)
-        processes = ask("nvmlDeviceGetComputeRunningProcesses", gpu.own)
+        nvml, call = self._nvml, self._call
+        milliwatts = call("nvmlDeviceGetPowerUsage", gpu.whole)
+        processes = self._counts_processes and call("nvmlDeviceGetComputeRunningProcesses", gpu.own)
         gauges = {
-            "sm_mhz": ask("nvmlDeviceGetClockInfo", gpu.whole, nvml.NVML_CLOCK_SM),
-            "mem_mhz": ask("nvmlDeviceGetClockInfo", gpu.whole, nvml.NVML_CLOCK_MEM),
-            "temperature_c": ask(
+            "sm_mhz": call("nvmlDeviceGetClockInfo", gpu.whole, nvml.NVML_CLOCK_SM),
+            "mem_mhz": call("nvmlDeviceGetClockInfo", gpu.whole, nvml.NVML_CLOCK_MEM),
+            "temperature_c": call(
                 "nvmlDeviceGetTemperatureV nvmlDeviceGetTemperature", gpu.whole, nvml.NVML_TEMPERATURE_GPU
             ),
             "power_w": None if milliwatts is None else round(milliwatts / 1000),
-            "clock_reasons": ask(
+            "clock_reasons": call(
                 "nvmlDeviceGetCurrentClocksEventReasons nvmlDeviceGetCurrentClocksThrottleReasons", gpu.whole
             ),
-            # The job itself runs there, so none means that NVML may not show them, as in some containers.
+            # A count that may be short would rule out `contention` wrongly. The job itself makes it at least 1.
             "processes": len(processes) if processes else None,
         }
         readings = [(gauge, int(value)) for gauge, value in gauges.items() if value is not None]
@@ -136,30 +148,30 @@ class Nvml:
         gpu.reads += 1
         return readings
 
-    def _ask(self, calls: str, *arguments: object) -> Any:
+    def _call(self, calls: str, *arguments: object) -> Any:
         """The answer of the first call that both this driver and this nvidia-ml-py have, or None."""
         for name in calls.split():
-            call: Callable[..., Any] | None = getattr(self._nvml, name, None)
+            function: Callable[..., Any] | None = getattr(self._nvml, name, None)
             try:
-                if call:
-                    return call(*arguments)
+                if function:
+                    return function(*arguments)
             except self._nvml.NVMLError as error:
-                self._heard_lost |= error.value == self._nvml.NVML_ERROR_GPU_IS_LOST
+                self._got_lost_error |= error.value == self._nvml.NVML_ERROR_GPU_IS_LOST
         return None
 
     def _find(self, uuid: str) -> _Gpu | None:
-        own = whole = self._ask("nvmlDeviceGetHandleByUUID", uuid)
+        own = whole = self._call("nvmlDeviceGetHandleByUUID", uuid)
         instance = None, None
         if own and uuid.startswith("MIG-"):
             instance = (
-                self._ask("nvmlDeviceGetGpuInstanceId", own),
-                self._ask("nvmlDeviceGetComputeInstanceId", own),
+                self._call("nvmlDeviceGetGpuInstanceId", own),
+                self._call("nvmlDeviceGetComputeInstanceId", own),
             )
-            whole = self._ask("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", own)
+            whole = self._call("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", own)
         if not whole:
             return None
         if self._events:
-            self._ask(
+            self._call(
                 "nvmlDeviceRegisterEvents", whole, self._nvml.nvmlEventTypeXidCriticalError, self._events
             )
         self._gpus[uuid] = _Gpu(own, whole, instance)
@@ -167,10 +179,10 @@ class Nvml:
 
     def _collect_xids(self) -> None:
         for _ in range(256 if self._events else 0):
-            if (event := self._ask("nvmlEventSetWait", self._events, 0)) is None:
+            if (event := self._call("nvmlEventSetWait", self._events, 0)) is None:
                 return
             for gpu in self._gpus.values():
-                if gpu.suffered(event) and len(gpu.xids) < _MOST_XIDS:
+                if gpu.is_subject_of(event) and len(gpu.xids) < _MOST_XIDS:
                     gpu.xids.append(event.eventData)
 
     def _new_errors(self, gpu: _Gpu) -> list[tuple[str, int]]:
@@ -188,9 +200,9 @@ class Nvml:
             yield (
                 "ecc_errors",
                 sort,
-                self._ask("nvmlDeviceGetTotalEccErrors", device, sort, nvml.NVML_VOLATILE_ECC),
+                self._call("nvmlDeviceGetTotalEccErrors", device, sort, nvml.NVML_VOLATILE_ECC),
             )
-        yield "link_errors", "pcie", self._ask("nvmlDeviceGetPcieReplayCounter", device)
+        yield "link_errors", "pcie", self._call("nvmlDeviceGetPcieReplayCounter", device)
         links = range(nvml.NVML_NVLINK_MAX_LINKS)
         counts = field_values(nvml, device, ((name, 0) for name in _LINK_TOTALS)) or field_values(
             nvml, device, product(_LINK_COUNTERS, links)

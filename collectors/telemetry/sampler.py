@@ -1,4 +1,4 @@
-"""Samples the GPUs that are in use, on a thread of its own: a sick GPU can block NVML for minutes."""
+"""Samples the GPUs that are in use, on a thread of its own: a faulty GPU can block NVML for minutes."""
 
 import logging
 import threading
