@@ -1,6 +1,7 @@
 """The Compose stack and the files for Slurm, as far as they can be checked with no engine and no Slurm."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -39,17 +40,59 @@ def test_the_units_set_variables_that_exist(name, command):
     assert set() < set(re.findall(r"JITTERSCOPE_\w+", (SLURM / name).read_text())) <= words_in_help(command)
 
 
-def test_the_prolog_injects_only_where_it_can_and_never_fails(tmp_path):
-    def prolog(**more):
-        env = {"JITTERSCOPE_PREFIX": str(tmp_path), "JITTERSCOPE_RING_DIR": str(tmp_path)} | more
-        return subprocess.run(
-            [SLURM / "task-prolog"], env=env, check=True, capture_output=True, text=True
-        ).stdout
-
-    assert prolog() == ""
+@pytest.fixture
+def node(tmp_path):
+    """The library of an installed jitterscope, and the variables that lead the scripts to it."""
     packages = tmp_path / "lib" / "python3.11" / "site-packages"
     packages.mkdir(parents=True)
     (packages / "jitterscope").symlink_to(ROOT)
     (library,) = packages.glob("jitterscope/collectors/cupti/native/*.so")
-    assert prolog().splitlines() == [f"export {tool}_INJECTION64_PATH={library}" for tool in ("CUDA", "NVTX")]
+    prolog = shutil.copy(SLURM / "task-prolog", tmp_path)
+    return library, {
+        "JITTERSCOPE_PREFIX": tmp_path,
+        "JITTERSCOPE_RING_DIR": tmp_path,
+        "JITTERSCOPE_PROLOG": prolog,
+    }
+
+
+def test_the_prolog_injects_only_where_it_can_and_may_and_never_fails(node, tmp_path):
+    library, variables = node
+
+    def prolog(**more):
+        command = [variables["JITTERSCOPE_PROLOG"]]
+        return subprocess.run(
+            command, env=variables | more, check=True, capture_output=True, text=True
+        ).stdout
+
+    exports = "".join(f"export {tool}_INJECTION64_PATH={library}\n" for tool in ("CUDA", "NVTX"))
+    assert prolog() == exports
     assert prolog(CUDA_INJECTION64_PATH="nsight.so") == prolog(JITTERSCOPE_RING_DIR="/nowhere") == ""
+    assert prolog(JITTERSCOPE_PREFIX="/nowhere") == ""
+    (tmp_path / "opt-in").touch()
+    assert (prolog(), prolog(JITTERSCOPE_ENABLE="0"), prolog(JITTERSCOPE_ENABLE="1")) == ("", "", exports)
+
+
+def test_the_enroot_hook_mounts_what_its_variables_name_and_never_fails(node, tmp_path):
+    library, variables = node
+    files = {"ENROOT_ENVIRON": tmp_path / "environment", "ENROOT_MOUNTS": tmp_path / "fstab"}
+
+    def hook(image="", **more):
+        """What it adds to the container's variables and mounts."""
+        files["ENROOT_ENVIRON"].write_text(image)
+        files["ENROOT_MOUNTS"].write_text("")
+        subprocess.run([SLURM / "enroot-hook.sh"], env=variables | files | more, check=True)
+        return [path.read_text().removeprefix(image).splitlines() for path in files.values()]
+
+    added, mounts = hook()
+    on_host = {target: source for source, target, *_ in map(str.split, mounts)}
+    assert {name: on_host[path] for name, path in (line.split("=") for line in added)} == {
+        "CUDA_INJECTION64_PATH": str(library),
+        "NVTX_INJECTION64_PATH": str(library),
+        "JITTERSCOPE_RING_DIR": str(tmp_path),
+    }
+    assert all(line.endswith(",nofail") for line in mounts)
+    assert hook(CUDA_INJECTION64_PATH=library, NVTX_INJECTION64_PATH=library) == [added, mounts]
+    assert hook("CUDA_INJECTION64_PATH=theirs.so\n") == hook(CUDA_INJECTION64_PATH="nsight.so") == [[], []]
+    assert hook(JITTERSCOPE_PROLOG="/nowhere") == hook(ENROOT_MOUNTS="/nowhere/fstab") == [[], []]
+    (tmp_path / "opt-in").touch()
+    assert (hook(), hook(JITTERSCOPE_ENABLE="1")) == ([[], []], [added, mounts])
