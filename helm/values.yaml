@@ -66,6 +66,9 @@ kafka:
 agent:
   enabled: true
   telemetry: true  # clocks, heat and power from NVML
+  # Lets the agent count the processes on each GPU. Without it, findings list `contention` as untested.
+  # The agent then also sees the command line of every process on its node.
+  hostPID: false
   runtimeClassName: ""  # nvidia, where that is not the default runtime, as with GPU Operator 25.10
   env: []
   resources:

@@ -44,6 +44,7 @@ services:
   agent:
     <<: *jitterscope
     profiles: [gpu]
+    # pid: host  # lets it count each GPU's processes, which the cause `contention` needs
     command: [agent, --kafka=kafka:9094, --listen=:9471, --ring-dir=/rings, "--host=${NODE:-localhost}"]
     volumes:
       - {type: bind, source: /dev/shm/jitterscope, target: /rings, bind: {create_host_path: false}}

@@ -15,11 +15,12 @@ from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 SOURCE = kinds.DataSourceRef(type_val="prometheus", uid="${datasource}")
+NAMES = ("Cluster", "Job", "Kernels", "Health")
+OF_ONE_JOB = {"Job", "Kernels"}
 
 
 def board(name, description, *parts, variables=()):
     """A part is a panel, or the title of a row."""
-    links = dashboard.DashboardLink("jitterscope").type(models.DashboardLinkType.DASHBOARDS)
     made = (
         dashboard.Dashboard(f"jitterscope / {name}")
         .uid(f"jitterscope-{name.lower()}")
@@ -28,7 +29,7 @@ def board(name, description, *parts, variables=()):
         .time("now-3h", "now")
         .refresh("30s")
         .tooltip(models.DashboardCursorSync.CROSSHAIR)
-        .link(links.tags(["jitterscope"]).include_vars(True).keep_time(True).url("").placement(None))
+        .links([_link(name, other) for other in NAMES if other != name])
         .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
     )
     for each in variables:
@@ -126,6 +127,14 @@ def linked(panel):
     return panel.data_links(
         [dashboard.DashboardLink("Open the job").placement(None).url(_job_url("__field.labels.job_name"))]
     )
+
+
+def _link(origin, target):
+    """Grafana's own links pass every variable, and "All" matches no job in a dashboard of one."""
+    passed = ["datasource", *["job_name"] * ({origin, target} <= OF_ONE_JOB)]
+    query = "&".join(f"${{{name}:queryparam}}" for name in passed)
+    link = dashboard.DashboardLink(target).type(models.DashboardLinkType.LINK).icon("dashboard")
+    return link.url(f"/d/jitterscope-{target.lower()}?{query}").keep_time(True).placement(None)
 
 
 def _job_url(field):

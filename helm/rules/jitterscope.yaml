@@ -131,6 +131,62 @@ groups:
             Read the log of the agent on {{ or $labels.host "each node" }}: it cannot deliver, and its rings are filling.
           runbook_url: docs/runbook.md#jitterscopeagentcannotsend
 
+      - alert: JitterscopeCollectorStopped
+        expr: >-
+          sum without (instance, pod) (jitterscope_agent_stopped_rings) > 0
+        for: 5m
+        keep_firing_for: 2m
+        labels:
+          severity: '{{ if eq $labels.reason "other_profiler" }}info{{ else }}warning{{ end }}'
+        annotations:
+          summary: >-
+            {{ $value }} job processes on {{ or $labels.host "an unnamed host" }} run untraced ({{ $labels.reason }}).
+            {{ if eq $labels.reason "other_profiler" }}They use a profiler of their own, and are not watched until they restart.
+            {{- else if eq $labels.reason "no_cupti" }}Install libcupti in the job's image, or set JITTERSCOPE_CUPTI.
+            {{- else if eq $labels.reason "refused" }}Read the job's stderr, and check that its libcupti fits the driver.
+            {{- else }}CUPTI has failed: restart the job to watch it again, and report the job's stderr.{{ end }}
+          runbook_url: docs/runbook.md#jitterscopecollectorstopped
+
+      - alert: JitterscopeCollectorDropping
+        expr: >-
+          sum without (instance, pod) (increase(jitterscope_agent_dropped_total[10m])) > 0
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Jobs on {{ or $labels.host "an unnamed host" }} have lost records ({{ $labels.reason }}).
+            {{ if eq $labels.reason "ring_full" }}Check that the agent can send and has CPU, or raise JITTERSCOPE_RING_MB in the job.
+            {{- else if eq $labels.reason "in_cupti" }}CUPTI had no room: give the job more CPU, or set JITTERSCOPE_WHOLE_GRAPHS=1 in it.
+            {{- else if eq $labels.reason "untimed" }}If no job has just ended with work running, check the GPU's free memory.
+            {{- else if eq $labels.reason "ranges" }}The job opens too many NVTX ranges: turn its annotations off.
+            {{- else if eq $labels.reason "unreadable" }}CUPTI could not read its own buffers: report the job's CUDA version.
+            {{- else if eq $labels.reason "garbled" }}Find what else writes in the rings' folder.
+            {{- else }}Read the agent's log.{{ end }}
+          runbook_url: docs/runbook.md#jitterscopecollectordropping
+
+      # Any job has a few of either. It takes 1% of its kernels, or steps that fill a tenth of one rank's time.
+      - alert: JitterscopeJobUnjudged
+        expr: >-
+          sum without (instance, pod, topic, partition) (rate(jitterscope_job_skipped_total{reason="late"}[5m]))
+          > on (job_name) group_left () 0.01 * sum by (job_name) (rate(jitterscope_kernels_total[5m]))
+          or (
+          sum without (instance, pod, topic, partition) (rate(jitterscope_job_skipped_total{reason="unjudged_steps"}[5m])) > 0
+          unless on (job_name)
+          sum by (job_name) (rate(jitterscope_job_skipped_total{reason="unjudged_steps"}[5m]))
+          * max by (job_name) (jitterscope_step_seconds) < 0.1
+          )
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            A slowdown of {{ $labels.job_name }} could go unseen.
+            {{ if eq $labels.reason "late" }}Its records keep coming late: check whether a clock on its nodes was set back.
+            {{- else }}Its steps keep going unjudged: look for lost records, or a rank whose agent lags.{{ end }}
+          runbook_url: docs/runbook.md#jitterscopejobunjudged
+
       - alert: JitterscopeDown
         expr: >-
           min without (instance, pod) (jitterscope_ready) == 0 or absent(jitterscope_ready)
@@ -158,7 +214,7 @@ groups:
           runbook_url: docs/runbook.md#jitterscopelagging
 
       # A daemon finds most losses as it starts or takes over, before its first scrape, and `increase` cannot
-      # see the value that a series begins with. So each counter is also held against its last owner's.
+      # see the value that a series begins with. So each counter is also compared with the previous pod's.
       - alert: JitterscopeRecordsLost
         expr: >-
           sum without (instance, pod, topic, partition) (
@@ -180,7 +236,7 @@ groups:
         annotations:
           summary: >-
             jitterscope has lost records ({{ $labels.reason }}), so some steps were not judged.
-            {{ if eq $labels.reason "dropped" }}Raise JITTERSCOPE_RING_MB in the job, or give its agent more CPU.
+            {{ if eq $labels.reason "dropped" }}JitterscopeCollectorDropping has the node and the remedy.
             {{- else if eq $labels.reason "refused" }}Raise --max-jobs or --max-sources.
             {{- else if eq $labels.reason "expired" }}Add workers, or keep the topics for longer.
             {{- else }}Read the daemon's log.{{ end }}

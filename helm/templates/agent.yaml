@@ -35,6 +35,9 @@ spec:
       annotations: {{ toJson .Values.agent.podAnnotations }}
     spec:
       {{- include "jitterscope.pod" (list . .Values.agent) | nindent 6 }}
+      {{- if .Values.agent.hostPID }}
+      hostPID: true
+      {{- end }}
       # The kubelet would make the folder as root. Made by our user, with setgid, it lets an agent that is
       # not root read and remove every job's rings. Only this container sees the rest of /dev/shm.
       initContainers:

@@ -19,6 +19,7 @@ EVERYTHING = {
     "tls.existingSecret": "tls",
     "daemon.stats": "cupy",
     "monitoring.enabled": "true",
+    "agent.hostPID": "true",
     "agent.runtimeClassName": "nvidia",
     "kafka.tls.existingSecret": "kafka-ca",
     "kafka.sasl.mechanism": "SCRAM-SHA-512",

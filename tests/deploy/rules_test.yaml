@@ -269,7 +269,7 @@ tests:
         exp_alerts:
           - exp_labels: {reason: dropped, severity: warning}
             exp_annotations:
-              summary: "jitterscope has lost records (dropped), so some steps were not judged. Raise JITTERSCOPE_RING_MB in the job, or give its agent more CPU."
+              summary: "jitterscope has lost records (dropped), so some steps were not judged. JitterscopeCollectorDropping has the node and the remedy."
               runbook_url: docs/runbook.md#jitterscoperecordslost
           - exp_labels: {reason: damaged_log, severity: warning}
             exp_annotations:
@@ -341,3 +341,133 @@ tests:
             exp_annotations:
               summary: "jitterscope keeps refusing a sender (unauthorized). Check the agents' token and version, and the daemon's limits."
               runbook_url: docs/runbook.md#jitterscopewritesrefused
+
+  - name: each reason for dropping records has its own advice
+    interval: 1m
+    input_series:
+      - series: 'jitterscope_agent_dropped_total{host="n1", pod="a", reason="ring_full"}'
+        values: 0 0 7x30
+      - series: 'jitterscope_agent_dropped_total{host="n1", pod="a", reason="in_cupti"}'
+        values: 0 0 7x30
+      - series: 'jitterscope_agent_dropped_total{host="n1", pod="a", reason="untimed"}'
+        values: 0 0 7x30
+      - series: 'jitterscope_agent_dropped_total{host="n1", pod="a", reason="ranges"}'
+        values: 0 0 7x30
+      - series: 'jitterscope_agent_dropped_total{host="n1", pod="a", reason="unreadable"}'
+        values: 0 0 7x30
+      - series: 'jitterscope_agent_dropped_total{host="n1", pod="a", reason="garbled"}'
+        values: 0 0 7x30
+      - series: 'jitterscope_agent_dropped_total{host="n2", reason="ring_full"}'
+        values: 5x30
+    alert_rule_test:
+      - {eval_time: 1m, alertname: JitterscopeCollectorDropping}
+      - eval_time: 2m
+        alertname: JitterscopeCollectorDropping
+        exp_alerts:
+          - exp_labels: {host: n1, reason: ring_full, severity: warning}
+            exp_annotations:
+              summary: "Jobs on n1 have lost records (ring_full). Check that the agent can send and has CPU, or raise JITTERSCOPE_RING_MB in the job."
+              runbook_url: docs/runbook.md#jitterscopecollectordropping
+          - exp_labels: {host: n1, reason: in_cupti, severity: warning}
+            exp_annotations:
+              summary: "Jobs on n1 have lost records (in_cupti). CUPTI had no room: give the job more CPU, or set JITTERSCOPE_WHOLE_GRAPHS=1 in it."
+              runbook_url: docs/runbook.md#jitterscopecollectordropping
+          - exp_labels: {host: n1, reason: untimed, severity: warning}
+            exp_annotations:
+              summary: "Jobs on n1 have lost records (untimed). If no job has just ended with work running, check the GPU's free memory."
+              runbook_url: docs/runbook.md#jitterscopecollectordropping
+          - exp_labels: {host: n1, reason: ranges, severity: warning}
+            exp_annotations:
+              summary: "Jobs on n1 have lost records (ranges). The job opens too many NVTX ranges: turn its annotations off."
+              runbook_url: docs/runbook.md#jitterscopecollectordropping
+          - exp_labels: {host: n1, reason: unreadable, severity: warning}
+            exp_annotations:
+              summary: "Jobs on n1 have lost records (unreadable). CUPTI could not read its own buffers: report the job's CUDA version."
+              runbook_url: docs/runbook.md#jitterscopecollectordropping
+          - exp_labels: {host: n1, reason: garbled, severity: warning}
+            exp_annotations:
+              summary: "Jobs on n1 have lost records (garbled). Find what else writes in the rings' folder."
+              runbook_url: docs/runbook.md#jitterscopecollectordropping
+      - {eval_time: 20m, alertname: JitterscopeCollectorDropping}
+
+  - name: a collector that stays stopped alerts, and a job's own profiler is only information
+    interval: 1m
+    input_series:
+      - series: 'jitterscope_agent_stopped_rings{host="n1", pod="a", reason="other_profiler"}'
+        values: 8x9 0x9
+      - series: 'jitterscope_agent_stopped_rings{host="n1", pod="a", reason="no_cupti"}'
+        values: 8x9 0x9
+      - series: 'jitterscope_agent_stopped_rings{host="n1", pod="a", reason="refused"}'
+        values: 8x9 0x9
+      - series: 'jitterscope_agent_stopped_rings{host="n1", pod="a", reason="bad_times"}'
+        values: 8x9 0x9
+      - series: 'jitterscope_agent_stopped_rings{host="n2", reason="bad_times"}'
+        values: 1x2 0x16
+    alert_rule_test:
+      - {eval_time: 4m, alertname: JitterscopeCollectorStopped}
+      - eval_time: 5m
+        alertname: JitterscopeCollectorStopped
+        exp_alerts:
+          - exp_labels: {host: n1, reason: other_profiler, severity: info}
+            exp_annotations:
+              summary: "8 job processes on n1 run untraced (other_profiler). They use a profiler of their own, and are not watched until they restart."
+              runbook_url: docs/runbook.md#jitterscopecollectorstopped
+          - exp_labels: {host: n1, reason: no_cupti, severity: warning}
+            exp_annotations:
+              summary: "8 job processes on n1 run untraced (no_cupti). Install libcupti in the job's image, or set JITTERSCOPE_CUPTI."
+              runbook_url: docs/runbook.md#jitterscopecollectorstopped
+          - exp_labels: {host: n1, reason: refused, severity: warning}
+            exp_annotations:
+              summary: "8 job processes on n1 run untraced (refused). Read the job's stderr, and check that its libcupti fits the driver."
+              runbook_url: docs/runbook.md#jitterscopecollectorstopped
+          - exp_labels: {host: n1, reason: bad_times, severity: warning}
+            exp_annotations:
+              summary: "8 job processes on n1 run untraced (bad_times). CUPTI has failed: restart the job to watch it again, and report the job's stderr."
+              runbook_url: docs/runbook.md#jitterscopecollectorstopped
+      - {eval_time: 15m, alertname: JitterscopeCollectorStopped}
+
+  - name: records that stay late and steps that stay unjudged alert, and a trickle or a burst does not
+    interval: 1m
+    input_series:
+      - series: 'jitterscope_job_skipped_total{job_name="late", reason="late", topic="events", partition="1"}'
+        values: 0+500x25 12500x20
+      - series: 'jitterscope_job_skipped_total{job_name="trickle", reason="late"}'
+        values: 0+5x45
+      - series: 'jitterscope_job_skipped_total{job_name="burst", reason="late"}'
+        values: 0 9000x44
+      - series: 'jitterscope_kernels_total{job_name="late", rank="0"}'
+        values: 0+10000x45
+      - series: 'jitterscope_kernels_total{job_name="trickle", rank="0"}'
+        values: 0+10000x45
+      - series: 'jitterscope_kernels_total{job_name="burst", rank="0"}'
+        values: 0+10000x45
+      - series: 'jitterscope_job_skipped_total{job_name="unjudged", reason="unjudged_steps"}'
+        values: 0+30x25 750x20
+      - series: 'jitterscope_job_skipped_total{job_name="stepless", reason="unjudged_steps"}'
+        values: 0+1x25 25x20
+      - series: 'jitterscope_job_skipped_total{job_name="trickle", reason="unjudged_steps"}'
+        values: 0+1x45
+      - series: 'jitterscope_job_skipped_total{job_name="trickle", reason="duplicate"}'
+        values: 0+9000x45
+      - series: 'jitterscope_step_seconds{job_name="unjudged", run="1"}'
+        values: 1x45
+      - series: 'jitterscope_step_seconds{job_name="trickle", run="1"}'
+        values: 1x45
+    alert_rule_test:
+      - {eval_time: 14m, alertname: JitterscopeJobUnjudged}
+      - eval_time: 20m
+        alertname: JitterscopeJobUnjudged
+        exp_alerts:
+          - exp_labels: {job_name: late, reason: late, severity: warning}
+            exp_annotations:
+              summary: "A slowdown of late could go unseen. Its records keep coming late: check whether a clock on its nodes was set back."
+              runbook_url: docs/runbook.md#jitterscopejobunjudged
+          - exp_labels: {job_name: unjudged, reason: unjudged_steps, severity: warning}
+            exp_annotations:
+              summary: "A slowdown of unjudged could go unseen. Its steps keep going unjudged: look for lost records, or a rank whose agent lags."
+              runbook_url: docs/runbook.md#jitterscopejobunjudged
+          - exp_labels: {job_name: stepless, reason: unjudged_steps, severity: warning}
+            exp_annotations:
+              summary: "A slowdown of stepless could go unseen. Its steps keep going unjudged: look for lost records, or a rank whose agent lags."
+              runbook_url: docs/runbook.md#jitterscopejobunjudged
+      - {eval_time: 40m, alertname: JitterscopeJobUnjudged}

@@ -79,6 +79,11 @@ def test_alerts_can_be_left_out_and_linked_to_a_runbook():
     assert first["annotations"]["runbook_url"] == "https://wiki.example/r#jitterscoperegression"
 
 
+def test_only_the_agent_sees_the_hosts_processes_and_only_if_asked():
+    assert [pod.get("hostPID") for pod in pods(render())] == [None, None]
+    assert [pod.get("hostPID") for pod in pods(render({"agent.hostPID": "true"}))] == [None, True]
+
+
 def test_cupy_asks_for_a_gpu_and_its_image():
     daemon, agent = (pod["containers"][0] for pod in pods(render({"daemon.stats": "cupy"})))
     assert (daemon["image"], agent["image"]) == (

@@ -169,3 +169,20 @@ def test_panels_have_units_and_use_only_their_dashboard_s_variables():
             panel["fieldConfig"]["defaults"]["unit"] for panel in board["panels"] if "targets" in panel
         )
         assert set(re.findall(r"/d/([\w-]+)", json.dumps(board))) <= {one["uid"] for one in BOARDS.values()}
+
+
+def test_no_link_carries_several_values_into_a_variable_that_takes_one():
+    takes_many = {
+        board["uid"]: {one["name"]: bool(one.get("multi")) for one in board["templating"]["list"]}
+        for board in BOARDS.values()
+    }
+    carried = set()
+    for board in BOARDS.values():
+        targets = [re.match(r"/d/([\w-]+)", link["url"])[1] for link in board["links"]]
+        assert {board["uid"], *targets} == takes_many.keys()
+        for link, target in zip(board["links"], targets, strict=True):
+            assert not link["includeVars"]
+            for name in re.findall(r"\$\{(\w+):", link["url"]):
+                assert takes_many[target][name] or not takes_many[board["uid"]][name]
+                carried.add((board["uid"], target, name))
+    assert ("jitterscope-job", "jitterscope-kernels", "job_name") in carried
