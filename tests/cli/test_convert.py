@@ -93,7 +93,7 @@ def test_the_parquet_is_a_kernels_table_and_counts_once_beside_its_original(tmp_
 
 
 def test_a_later_version_is_refused(tmp_path):
-    (tmp_path / "a").write_text('{"jitterscope": {"version": 2}, "traceEvents": []}')
+    (tmp_path / "a").write_text('{"jitterscope": {"version": 3}, "traceEvents": []}')
     with pytest.raises(InputError, match="format version 3"):
         read(tmp_path / "a")
 

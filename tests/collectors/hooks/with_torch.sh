@@ -20,4 +20,6 @@ status=0
 "$venv/bin/python" -m pytest --noconftest tests/collectors/hooks/with_torch.py "$@" || [ $? = 5 ] || status=1
 TORCH_PYTHON="$(cd "$venv" && pwd)/bin/python" "${VENV:-.venv}/bin/pytest" tests/gpu_check/with_torch.py "$@" ||
     [ $? = 5 ] || status=1
+TORCH_PYTHON="$(cd "$venv" && pwd)/bin/python" "${VENV:-.venv}/bin/pytest" tests/analysis/hangs/with_torch.py "$@" ||
+    [ $? = 5 ] || status=1
 exit $status
