@@ -1,38 +1,47 @@
-"""The `jitterscope` command. Its subcommands are the modules of `cli/commands`."""
+"""The `jitterscope` command. It imports little before `main`, so that an early Ctrl-C is a quiet one too."""
 
 import atexit
 import gc
 import os
+import signal
 import sys
-
-import click
-
-from jitterscope import __version__
-from jitterscope.cli import output
-from jitterscope.cli.declare import Folder
-from jitterscope.events.errors import InputError
-
-jitterscope = click.version_option(
-    __version__, prog_name="jitterscope", message="%(prog)s %(version)s", help="Show the version."
-)(
-    Folder(
-        "jitterscope.cli.commands",
-        """Says which GPU job got slower, since when, on which GPU, by how much, and why.
-
-        Examples:
-          jitterscope demo
-          jitterscope analyze traces/
-          jitterscope serve --help
-        """,
-    )
-)
 
 
 def main() -> None:
+    interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+        raise KeyboardInterrupt
+
+    try:
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, interrupt)
+        _run()
+    except SystemExit as end:
+        # click turns Ctrl-C outside a command into status 1, which from `compare` means a regression.
+        if not (interrupted and end.code == 1):
+            raise
+    except BaseException:
+        # A library that is interrupted while it loads may raise anything.
+        if not interrupted:
+            raise
+    else:
+        return
+    sys.exit(128 + signal.SIGINT)
+
+
+def _run() -> None:
     # Nothing here multiplies large matrices, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Or Python ends by collecting every imported module, which is a tenth of a short `analyze`.
     atexit.register(gc.freeze)
+
+    from jitterscope.cli import output
+    from jitterscope.cli.root import jitterscope
+    from jitterscope.events.errors import InputError
+
     try:
         jitterscope(prog_name="jitterscope", help_option_names=["-h", "--help"])
     except InputError as error:

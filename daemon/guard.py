@@ -14,8 +14,9 @@ from jitterscope.processors.stats.backend import Backend
 
 log = logging.getLogger(__name__)
 
-_STOPS = (KeyboardInterrupt, SystemExit)
-"""All else is the core's failure. That takes in a panic of river's parts in Rust, which is no Exception."""
+_NOT_THE_RECORDS_FAULT = (KeyboardInterrupt, SystemExit, OSError, ImportError)
+"""The core does no I/O but late imports, so with these the machine failed, and the record must be kept.
+All else is the core's failure. That includes a panic of river's parts in Rust, which is no Exception."""
 
 
 class _Saves(Protocol):
@@ -47,10 +48,10 @@ class Guard(Generic[C, R]):
         self._last_message = ""
 
     def attempt(self, record: R, work: Callable[[C], T]) -> T:
-        """`work` does what `replay` would with the record. Raises CoreError, or an OSError of `replay`."""
+        """`work` does what `replay` would with the record. Raises CoreError; after any other error, load anew."""
         try:
             result = work(self.core)
-        except _STOPS:
+        except _NOT_THE_RECORDS_FAULT:
             raise
         except BaseException as error:
             message = self._skip(record, error)
@@ -83,7 +84,7 @@ class Guard(Generic[C, R]):
                 self._replay(core, record)
             self._state = core.save()
             return
-        except (*_STOPS, OSError):  # with an OSError the machine failed, and the record must be kept
+        except _NOT_THE_RECORDS_FAULT:
             raise
         except BaseException as error:
             if len(records) == 1:

@@ -2,6 +2,8 @@
 
 import asyncio
 import hmac
+import logging
+from dataclasses import replace
 
 import msgspec
 from aiohttp import web
@@ -9,16 +11,20 @@ from aiohttp.typedefs import Handler
 
 from jitterscope.analysis.page.document import document
 from jitterscope.daemon import live_page, metrics
+from jitterscope.daemon.connections import Connections
 from jitterscope.daemon.host import CoreError, Host, OverLimitError, UnavailableError
+from jitterscope.daemon.uploads import TooLargeError, Uploads
 from jitterscope.events import codec
 from jitterscope.events.errors import InputError
 
-_BODY_S = 60.0
+log = logging.getLogger(__name__)
+
 _RESULTS = {
     401: "unauthorized",
     413: "too_large",
     422: "core_error",
     429: "over_limit",
+    500: "core_error",
     503: "unavailable",
 }
 _STATUSES = {InputError: 400, CoreError: 422, OverLimitError: 429, UnavailableError: 503}
@@ -27,12 +33,18 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 class Routes:
     def __init__(
-        self, host: Host, counts: metrics.Metrics, token: str | None, max_request_bytes: int
+        self,
+        host: Host,
+        counts: metrics.Metrics,
+        connections: Connections,
+        token: str | None,
+        max_request_bytes: int,
     ) -> None:
         self._host = host
         self._metrics = counts
         self._token = token
-        self._max_request_bytes = max_request_bytes
+        self._connections = connections
+        self._uploads = Uploads(max_request_bytes)
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[self._guard])
@@ -56,6 +68,7 @@ class Routes:
         """Checks the token of every write, turns the host's errors into answers, and counts."""
         writes = request.method == "POST"
         response: web.StreamResponse
+        self._connections.waits_for_answer(_descriptor(request))
         try:
             if writes and not self._authorized(request):
                 response = _error(401, "the bearer token is missing or wrong; give it with --token-file")
@@ -63,6 +76,16 @@ class Routes:
                 response = await handler(request)
         except (InputError, CoreError, OverLimitError, UnavailableError) as error:
             response = _error(next(s for kind, s in _STATUSES.items() if isinstance(error, kind)), str(error))
+        except web.HTTPMethodNotAllowed as error:
+            response = _error(405, f"this route takes only {', '.join(sorted(error.allowed_methods))}")
+            response.headers["Allow"] = error.headers["Allow"]
+        except web.HTTPNotFound:
+            response = _error(404, "there is no such route; the API is under /api/v1/")
+        except Exception:
+            log.exception("failed on %s %s; please report this bug", request.method, request.path)
+            response = _error(500, "jitterscope failed on the request; the daemon's messages say why")
+        finally:
+            self._connections.waits_for_peer(_descriptor(request))
         if writes:
             self._metrics.writes[
                 "ok" if response.status < 300 else _RESULTS.get(response.status, "malformed")
@@ -93,6 +116,7 @@ class Routes:
 
     async def _scrape(self, request: web.Request) -> web.Response:
         reading = await self._host.reading()
+        reading = replace(reading, backlog_bytes=reading.backlog_bytes + self._uploads.held_bytes)
         body = await asyncio.to_thread(self._metrics.render, reading, not self._host.trouble())
         return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
 
@@ -103,21 +127,22 @@ class Routes:
         return _json({"jobs": await self._host.jobs(request.query.get("history") in ("1", "true"))})
 
     async def _submit(self, request: web.Request) -> web.Response:
-        # A page on another site cannot send this type without a leave that we never give.
+        # This content type forces a CORS preflight, which we never approve.
         if request.content_type != codec.CONTENT_TYPE:
             return _error(415, f"a batch must have the content type {codec.CONTENT_TYPE}")
-        most, body = self._max_request_bytes, bytearray()
-        size = request.content_length or 0
+        most = self._uploads.most_bytes
         try:
-            async with asyncio.timeout(_BODY_S):
-                while size <= most and (chunk := await request.content.readany()):
-                    body += chunk
-                    size = max(size, len(body))
+            if (request.content_length or 0) > most:
+                raise TooLargeError
+            body = await self._uploads.read(
+                request.content, lambda: self._connections.waits_for_peer(_descriptor(request))
+            )
         except (TimeoutError, ConnectionError, web.RequestPayloadError):
             return _error(408, "the batch did not arrive whole")
-        if size > most:
+        except TooLargeError:
             return _error(413, f"the batch is over the daemon's limit of {most} bytes (--max-request)")
-        await self._host.submit(bytes(body))
+        self._connections.waits_for_answer(_descriptor(request))
+        await self._host.submit(body)
         return web.Response(status=204)
 
     async def _accept(self, request: web.Request) -> web.Response:
@@ -130,6 +155,12 @@ class Routes:
         if finding.state != "accepted":
             return _error(409, f"only an open finding can be accepted, and this one has {finding.state}")
         return _json(finding)
+
+
+def _descriptor(request: web.Request) -> int:
+    """Of the request's connection; -1 once that has closed."""
+    link = request.get_extra_info("socket")
+    return int(link.fileno()) if link else -1
 
 
 def _json(content: object, status: int = 200) -> web.Response:

@@ -11,6 +11,7 @@ from typing import Self
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from jitterscope.daemon.connections import Connections, connection_limit
 from jitterscope.daemon.endpoint import Endpoint
 from jitterscope.daemon.host import Host
 from jitterscope.daemon.metrics import Metrics
@@ -94,15 +95,25 @@ class Daemon:
             self._watcher.open()
         await self._host.start()
         stack.push_async_callback(self._host.stop)
-        app = Routes(self._host, metrics, token, endpoint.max_request_bytes).application()
+        connections = Connections(connection_limit())
+        app = Routes(self._host, metrics, connections, token, endpoint.max_request_bytes).application()
         runner = web.AppRunner(
-            app, access_log=None, logger=_http_log, auto_decompress=False, shutdown_timeout=5.0
+            app,
+            access_log=None,
+            logger=_http_log,
+            auto_decompress=False,
+            shutdown_timeout=5.0,
+            read_bufsize=2**16,
         )
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
-        await web.SockSite(runner, listener, ssl_context=tls, backlog=1024).start()
+        assert runner.server
+        stack.callback(listener.close)  # first, so that no client waits in its queue while the daemon saves
+        loops = [connections.accept(listener, runner.server, tls), connections.expire()]
         if self._watcher:
-            stack.push_async_callback(_cancel, asyncio.create_task(self._watcher.run(self._host, metrics)))
+            loops.append(self._watcher.run(self._host, metrics))
+        for task in map(asyncio.create_task, loops):
+            stack.push_async_callback(_cancel, task)
         return endpoint.url(listener.getsockname()[1])
 
 

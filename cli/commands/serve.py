@@ -97,6 +97,16 @@ def serve(
         ),
     ],
     log_format: options.LogFormat,
+    log_level: Annotated[
+        str,
+        _option(
+            "--log-level",
+            "LEVEL",
+            "The least to log: debug, info, warning or error.",
+            type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+            default="info",
+        ),
+    ],
     judging: Judging,
     adopt_ns: AdoptNs,
     stats: Stats,
@@ -153,7 +163,7 @@ def serve(
         Watcher(watch, data_dir, settle_s=settle_s, comm_patterns=comm_patterns) if watch else None,
         deadlines_ns,
     )
-    log_to_stderr(as_json=log_format == "json")
+    log_to_stderr(as_json=log_format == "json", level=log_level)
     log = logging.getLogger(__name__)
     with daemon:
         log.info("serving on %s %s%s", daemon.url, place, f", watching {watch}" if watch else "")

@@ -14,15 +14,16 @@ from aiokafka.conn import create_conn
 from aiokafka.protocol.metadata import MetadataRequest
 
 from jitterscope.daemon.client import UnreachableError
+from jitterscope.daemon.messages import KAFKA_LIBRARIES
 from jitterscope.daemon.security import client_tls, read_secret
 from jitterscope.events.errors import InputError
 
 PASSWORD_VARIABLE = "JITTERSCOPE_KAFKA_PASSWORD"
 _PROBE_MS = 5000
 
-# These log a traceback for each retry. We say once what is wrong.
-for _library in ("kafka", "aiokafka", "faust", "mode"):
-    logging.getLogger(_library).setLevel(logging.CRITICAL + 1)
+# A program that sets up no logging, such as `send`, says once what is wrong, and shows no line for each retry.
+for _library in KAFKA_LIBRARIES:
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from jitterscope.events.errors import InputError
 from jitterscope.events.text import printable
 
 
-class _Order(msgspec.Struct):
+class _Request(msgspec.Struct):
     files: list[bytes]
     job: str
     comm_patterns: tuple[str, ...]
@@ -46,22 +46,23 @@ Message = bytes | Note | Bad | Skipped
 
 
 async def read(files: list[Path], job: str, comm_patterns: tuple[str, ...]) -> AsyncGenerator[Message]:
-    """The files as one run. Close it to end the process early."""
+    """The files as one run. Close it to end the process early. Raises OSError if the process dies."""
     pipe = asyncio.subprocess.PIPE
     child = await asyncio.create_subprocess_exec(
         sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, start_new_session=True
     )
     assert child.stdin and child.stdout
     try:
-        child.stdin.write(msgspec.msgpack.encode(_Order(list(map(os.fsencode, files)), job, comm_patterns)))
+        child.stdin.write(msgspec.msgpack.encode(_Request(list(map(os.fsencode, files)), job, comm_patterns)))
         child.stdin.close()
         with suppress(asyncio.IncompleteReadError):
             while True:
                 size = int.from_bytes(await child.stdout.readexactly(4))
                 yield msgspec.msgpack.decode(await child.stdout.readexactly(size), type=Message)
         if status := await child.wait():
-            cause = "was killed, perhaps for its memory" if status == -signal.SIGKILL else "failed"
-            yield Bad(list(range(len(files))), f"the process that read {files[0].parent} {cause}")
+            cause = f"was ended by signal {-status}" if status < 0 else "failed"
+            hint = ", perhaps for its memory" if status == -signal.SIGKILL else ""
+            raise ChildProcessError(f"the process that read them {cause}{hint}")
     finally:
         if child.returncode is None:
             with suppress(ProcessLookupError):
@@ -69,12 +70,12 @@ async def read(files: list[Path], job: str, comm_patterns: tuple[str, ...]) -> A
             await child.communicate()
 
 
-def _messages(order: _Order) -> Iterator[Message]:
+def _messages(request: _Request) -> Iterator[Message]:
     from jitterscope.collectors.files import load
 
-    paths = [Path(os.fsdecode(name)) for name in order.files]
+    paths = [Path(os.fsdecode(name)) for name in request.files]
     try:
-        recording = load(paths, order.job, comm_patterns=order.comm_patterns)
+        recording = load(paths, request.job, comm_patterns=request.comm_patterns)
     except InputError as error:
         yield Bad(list(range(len(paths))), _text(error))
         return
@@ -92,7 +93,7 @@ def _text(what: object) -> str:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly if the daemon has been killed
-    for message in _messages(msgspec.msgpack.decode(sys.stdin.buffer.read(), type=_Order)):
+    for message in _messages(msgspec.msgpack.decode(sys.stdin.buffer.read(), type=_Request)):
         data = msgspec.msgpack.encode(message)
         sys.stdout.buffer.write(len(data).to_bytes(4) + data)
     sys.stdout.buffer.flush()

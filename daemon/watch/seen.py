@@ -24,6 +24,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
     """Of the job's name and the first `size` bytes. Empty if nothing of the file was taken."""
     size: int = 0
     warned: bool = False
+    """The file was left out as it now is, and a warning said so."""
 
 
 class Seen:

@@ -6,6 +6,7 @@ import os
 import time
 from contextlib import aclosing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,7 +21,13 @@ from jitterscope.events.source import MAX_LABEL_CHARS
 
 log = logging.getLogger(__name__)
 
-_RETRY_S = 60.0
+_RETRY_S, _LONGEST_RETRY_S = 15.0, 3600.0
+
+
+class _Retry(NamedTuple):
+    stamp: Stamp
+    pause_s: float
+    at: float
 
 
 class Watcher:
@@ -37,7 +44,8 @@ class Watcher:
         self._settling = Settling(settle_s)
         self._poll_s = min(1.0, max(0.05, settle_s / 4))
         self._comm_patterns = comm_patterns
-        self._not_before: dict[Path, float] = {}
+        self._retries: dict[Path, _Retry] = {}
+        """Of the files that were not taken. The cause may have been the machine's, so none is given up."""
 
     def open(self) -> None:
         """Raises InputError."""
@@ -62,24 +70,33 @@ class Watcher:
                     await self._take(folder, files)
                 except (OverLimitError, OSError) as error:
                     log.warning("cannot take the files in %s yet: %s", folder, error)
-                    self._not_before[folder] = time.monotonic() + _RETRY_S
                 except Exception:
                     log.exception("failed on the files in %s; please report this bug", folder)
-                    self._not_before[folder] = time.monotonic() + _RETRY_S
+                self._schedule_retries(files)
                 await self._save()
             await self._save()
             await asyncio.sleep(pause_s)
 
     def _settled(self) -> list[dict[Path, Stamp]]:
         found, now = scan(self._folder, self._data_dir), time.monotonic()
-        self._not_before = {folder: at for folder, at in self._not_before.items() if at > now}
+        self._retries = {path: one for path, one in self._retries.items() if found.get(path) == one.stamp}
         new = {
             path: stamp
             for path, stamp in found.items()
-            if path.parent not in self._not_before
-            and not ((old := self._seen.get(path)) and old.stamp == stamp)
+            if not self._is_taken(path, stamp) and not ((retry := self._retries.get(path)) and retry.at > now)
         }
         return self._settling.runs(new, now)
+
+    def _is_taken(self, path: Path, stamp: Stamp) -> bool:
+        entry = self._seen.get(path)
+        return entry is not None and entry.stamp == stamp and not entry.warned
+
+    def _schedule_retries(self, files: dict[Path, Stamp]) -> None:
+        """The files share one time, so that a run's ranks are tried together."""
+        left = {path: stamp for path, stamp in files.items() if not self._is_taken(path, stamp)}
+        pauses_s = [2 * self._retries[path].pause_s if path in self._retries else _RETRY_S for path in left]
+        pause_s, now = min([*pauses_s, _LONGEST_RETRY_S]), time.monotonic()
+        self._retries |= {path: _Retry(stamp, pause_s, now + pause_s) for path, stamp in left.items()}
 
     async def _take(self, folder: Path, files: dict[Path, Stamp]) -> None:
         job = (folder.name or "/").encode(errors="replace").decode()[:MAX_LABEL_CHARS]
@@ -133,7 +150,7 @@ class Watcher:
                 await asyncio.sleep(self._poll_s)
 
     def _refuse(self, files: dict[Path, Stamp], reason: str) -> None:
-        """Each is tried again when it changes, but warned of once."""
+        """Each is tried again, but warned of once."""
         unwarned = 0
         for path, stamp in files.items():
             old = self._seen.get(path) or Entry(stamp)

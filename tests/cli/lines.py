@@ -5,7 +5,7 @@ import shlex
 
 import click
 
-from jitterscope.cli.app import jitterscope
+from jitterscope.cli.root import jitterscope
 
 
 def contexts(command=jitterscope, name="jitterscope", parent=None):

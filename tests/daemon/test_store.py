@@ -248,3 +248,15 @@ def test_a_folder_takes_one_daemon_at_a_time(tmp_path):
         opened(tmp_path)
     with pytest.raises(InputError, match="it is a file"):
         opened(tmp_path / "lock")
+
+
+def test_a_failed_import_in_the_core_is_not_blamed_on_a_record(tmp_path, monkeypatch):
+    def fail(record):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    with opened(tmp_path) as store:
+        monkeypatch.setattr(store.core, "feed", fail)
+        with pytest.raises(OSError, match="Too many"):
+            write(store, TEN[:1])
+    with opened(tmp_path) as store:
+        assert (kernels(store), sum(store.losses.values())) == (60, 0)

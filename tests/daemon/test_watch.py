@@ -1,8 +1,10 @@
+import asyncio
 import shutil
 from pathlib import Path
 
 import pytest
 
+from jitterscope.daemon.watch.seen import Entry, Seen
 from jitterscope.daemon.watch.settling import Settling, scan
 from jitterscope.daemon.watch.watcher import Watcher
 from jitterscope.events.errors import InputError
@@ -80,3 +82,31 @@ def test_a_bad_file_is_taken_once_it_is_mended(tmp_path):
 def test_a_missing_folder_stops_the_start(tmp_path):
     with pytest.raises(InputError, match=r"cannot watch.*No such file"):
         watching(tmp_path / "absent").start()
+
+
+def test_files_whose_reader_is_terminated_are_not_bad_and_are_tried_again(tmp_path, monkeypatch, caplog):
+    start, children = asyncio.create_subprocess_exec, []
+
+    async def terminate_the_first(*command, **options):
+        children.append(await start(*command, **options))
+        if len(children) == 1:
+            children[0].terminate()
+        return children[-1]
+
+    monkeypatch.setattr(asyncio, "create_subprocess_exec", terminate_the_first)
+    monkeypatch.setattr("jitterscope.daemon.watch.watcher._RETRY_S", 0.1)
+    write_tables(tmp_path / "llm")
+    with watching(tmp_path) as daemon:
+        until(lambda: files(daemon, "taken"))
+        assert (files(daemon, "taken"), files(daemon, "bad"), total(daemon.url)) == (4, 0, 1440)
+    assert "ended by signal 15" in caplog.text
+
+
+def test_a_good_file_that_was_once_left_out_is_taken_after_a_restart(tmp_path):
+    (path,) = write_tables(tmp_path / "llm", ranks=1, steps=10)
+    (tmp_path / "data").mkdir()
+    seen = Seen(tmp_path / "data/watched")
+    seen.put(path, Entry(scan(tmp_path, tmp_path / "data")[path], warned=True))
+    seen.save()
+    with watching(tmp_path) as daemon:
+        until(lambda: total(daemon.url) == 30)
