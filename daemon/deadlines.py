@@ -4,9 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from prometheus_client.core import Metric
-
-from jitterscope.daemon.families import family
+from jitterscope.daemon.families import Family, family
 from jitterscope.daemon.job_metrics import current_runs
 from jitterscope.processors.views import JobView, RunView
 
@@ -29,7 +27,7 @@ class Deadlines:
         self._deadlines_ns = deadlines_ns
         self._counts: dict[tuple[str, str], deque[_Count]] = {}
 
-    def families(self, jobs: Iterable[JobView]) -> Iterator[Metric]:
+    def families(self, jobs: Iterable[JobView]) -> Iterator[Family]:
         if not self._deadlines_ns:
             return
         runs = {

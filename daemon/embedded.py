@@ -12,7 +12,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from jitterscope.daemon.host import CoreError, OverLimitError, Reading, UnavailableError, decode_batch
+from jitterscope.daemon.host import (
+    CoreError,
+    OverLimitError,
+    Reading,
+    UnavailableError,
+    decode_batch,
+    until_tick_s,
+)
 from jitterscope.daemon.store import Store
 from jitterscope.events import codec
 from jitterscope.events.errors import InputError
@@ -25,11 +32,12 @@ from jitterscope.processors.views import JobView
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_TICK_S = 1.0
 _GROUP_S = 0.05
 _READING_S = 0.5
 _MAX_WAITING = 4096
 _BEHIND = "the daemon is behind"
+_MORE_CPU = "give it a faster core, or run several workers with --kafka"
+_LOAD_S, _MOST_LOAD = 30.0, 0.95
 
 
 @dataclass
@@ -77,6 +85,7 @@ class EmbeddedHost:
 
     async def submit(self, data: bytes) -> None:
         if self._backlog_bytes and self._backlog_bytes + len(data) > self._max_backlog_bytes:
+            log.warning("%s, and tells senders to come back; %s", _BEHIND, _MORE_CPU)
             raise UnavailableError(_BEHIND)
         self._backlog_bytes += len(data)
         try:
@@ -129,15 +138,24 @@ class EmbeddedHost:
                     task.future.set_exception(UnavailableError(self.trouble()))
 
     def _serve(self) -> None:
-        tick_at = time.monotonic()
+        tick_at = measured_at = time.monotonic()
+        idle_s = 0.0
         while not self._stopping or self._writes or self._reads:
             if not self._writes and not self._reads:
-                self._wake.wait(tick_at - time.monotonic())
+                began = time.monotonic()
+                self._wake.wait(tick_at - began)
                 self._wake.clear()
-            if time.monotonic() >= tick_at:
+                idle_s += time.monotonic() - began
+            if (now := time.monotonic()) >= tick_at:
+                tick_at = now + until_tick_s()
                 with suppress(UnavailableError, CoreError):
                     self._write(Tick(time.time_ns()))
-                tick_at = time.monotonic() + _TICK_S
+            if now - measured_at >= _LOAD_S:
+                if 1 - idle_s / (now - measured_at) > _MOST_LOAD:
+                    log.warning(
+                        "the daemon is fully busy, so senders wait and findings come late; %s", _MORE_CPU
+                    )
+                measured_at, idle_s = now, 0.0
             self._commit_group()
             self._answer_reads()
             self._store.maintain()

@@ -1,16 +1,55 @@
-"""A Prometheus metric from a table of figures."""
+"""Prometheus metrics from tables of figures, written straight as the text format.
 
-from collections.abc import Mapping
-from typing import Any
+prometheus_client makes several objects for each sample and checks each label's name, at ten times the cost.
+"""
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+Rows = Mapping[Any, float | None]
+"""By the labels' values, or by the value of the only label. A row whose figure is None is left out."""
 
 
-def family(name: str, documentation: str, labels: str, rows: Mapping[Any, float | None]) -> Metric:
-    """A counter if the name ends in `_total`, else a gauge. A row whose value is None is left out."""
-    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    made = kind(f"jitterscope_{name}", documentation, labels=labels.split())
+class Family(NamedTuple):
+    name: str
+    text: str
+
+
+def family(name: str, documentation: str, labels: str, rows: Rows) -> Family:
+    """A counter if the name ends in `_total`, else a gauge."""
+    kind = "counter" if name.endswith("_total") else "gauge"
+    return Family(name, "".join([_head(name, documentation, kind), *_lines(name, labels, rows)]))
+
+
+def summary(name: str, documentation: str, labels: str, quantiles: Rows, sums: Rows, counts: Rows) -> Family:
+    """The keys of `quantiles` end in the quantile."""
+    lines = [
+        _head(name, documentation, "summary"),
+        *_lines(name, f"{labels} quantile", quantiles),
+        *_lines(f"{name}_sum", labels, sums),
+        *_lines(f"{name}_count", labels, counts),
+    ]
+    return Family(name, "".join(lines))
+
+
+def _head(name: str, documentation: str, kind: str) -> str:
+    return f"# HELP jitterscope_{name} {documentation}\n# TYPE jitterscope_{name} {kind}\n"
+
+
+def _lines(name: str, labels: str, rows: Rows) -> Iterator[str]:
+    """Labels are in alphabetical order. Python's `inf` and `nan` are words that Prometheus reads."""
+    pairs = ",".join(f'{label}="{{{place}}}"' for label, place in sorted(_places(labels)))
+    series = (f"jitterscope_{name}{{{{{pairs}}}}}" if pairs else f"jitterscope_{name}").format
     for key, value in rows.items():
         if value is not None:
-            made.add_metric([str(part) for part in (key if isinstance(key, tuple) else (key,))], value)
-    return made
+            yield f"{series(*map(_escaped, key if isinstance(key, tuple) else (key,)))} {float(value)!r}\n"
+
+
+def _places(labels: str) -> Iterator[tuple[str, int]]:
+    return ((label, place) for place, label in enumerate(labels.split()))
+
+
+@lru_cache(2**16)
+def _escaped(value: object) -> str:
+    return str(value).replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")

@@ -1,10 +1,11 @@
 """Makes each record all or nothing, whatever the core does with it."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Generic, Protocol, TypeVar
 
 from jitterscope.daemon.host import CoreError
+from jitterscope.daemon.joining import Reread, rejoin
 from jitterscope.events import codec
 from jitterscope.events.records import Batch, Record
 from jitterscope.processors.core import Core
@@ -102,16 +103,14 @@ class Guard(Generic[C, R]):
         return message
 
 
-Reread = Callable[[], bytes]
-"""Gives a record as it was encoded. It may raise OSError, after which the guard is of no more use."""
+class GuardedCore(Guard[Core, Sequence[Reread]]):
+    """Its records are kept as the ways to reread them: several where batches were joined."""
 
-
-class GuardedCore(Guard[Core, Reread]):
     def __init__(
         self, settings: Settings, backend: Backend, state: bytes | None, on_skip: Callable[[], None]
     ) -> None:
-        def skip(reread: Reread) -> str:
-            record = codec.decode(reread())
+        def skip(rereads: Sequence[Reread]) -> str:
+            record = _reread(rereads)
             on_skip()
             return f"a batch of job {record.source.job}" if isinstance(record, Batch) else "a control record"
 
@@ -119,10 +118,14 @@ class GuardedCore(Guard[Core, Reread]):
         super().__init__(
             Core(settings).save() if state is None else state,
             lambda saved: Core.load(saved, settings, backend),
-            lambda core, reread: core.feed(codec.decode(reread())),
+            lambda core, rereads: core.feed(_reread(rereads)),
             skip,
         )
 
-    def feed(self, record: Record, reread: Reread) -> list[Finding]:
+    def feed(self, record: Record, rereads: Sequence[Reread]) -> list[Finding]:
         """Raises CoreError."""
-        return self.attempt(reread, lambda core: core.feed(record))
+        return self.attempt(rereads, lambda core: core.feed(record))
+
+
+def _reread(rereads: Sequence[Reread]) -> Record:
+    return codec.decode(rereads[0]()) if len(rereads) == 1 else rejoin(reread() for reread in rereads)

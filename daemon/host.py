@@ -1,10 +1,10 @@
 """What the HTTP routes and the metrics need of whatever runs the core."""
 
+import time
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from prometheus_client.core import Metric
-
+from jitterscope.daemon.families import Family
 from jitterscope.events import codec
 from jitterscope.events.records import Batch
 from jitterscope.processors.finding import Finding
@@ -44,7 +44,7 @@ class Reading:
     losses: dict[HostLoss, int] = field(default_factory=dict)
     backlog_bytes: int = 0
     disk_bytes: int = 0
-    families: list[Metric] = field(default_factory=list)
+    families: list[Family] = field(default_factory=list)
     """The host's own metrics. Each takes the place of a common one with its name."""
 
 
@@ -78,6 +78,11 @@ class Host(Protocol):
 
     async def reading(self) -> Reading:
         """Answers promptly, with an earlier reading if need be."""
+
+
+def until_tick_s() -> float:
+    """Ticks come just after each whole second of the wall clock, so that five of them are five seconds."""
+    return 1.002 - time.time() % 1
 
 
 def decode_batch(data: bytes) -> Batch:

@@ -6,15 +6,13 @@ from functools import lru_cache
 from hashlib import blake2b
 from statistics import median_low
 
-from prometheus_client.core import Metric
-
-from jitterscope.daemon.families import family
+from jitterscope.daemon.families import Family, family, summary
 from jitterscope.daemon.host import Reading
 from jitterscope.events.text import short_name
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.models.ledger import CAUSES, UNEXPLAINED
 from jitterscope.processors.names import OTHER
-from jitterscope.processors.views import JobView, RunView
+from jitterscope.processors.views import JobView, KernelView, RunView
 
 _RUN = "job_name run"
 _SOURCE = f"{_RUN} rank host gpu UUID"
@@ -22,17 +20,17 @@ _SOURCE = f"{_RUN} rank host gpu UUID"
 Runs = Mapping[tuple[str, str], RunView]
 
 
-def job_families(reading: Reading) -> Iterator[Metric]:
+def job_families(reading: Reading, kernel_series: int | None) -> Iterator[Family]:
     runs = {(job.job, run.run): run for job in reading.jobs for run in current_runs(job)}
     yield family("kernels_total", "Kernels taken in, each once.", "job_name rank", reading.kernels)
     yield from _runs(runs)
     yield from _sources(runs)
-    yield from _kernels(reading.jobs)
+    yield from _kernels(reading.jobs, kernel_series)
     yield from _findings(reading)
     yield from _costs(reading.jobs)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**15)
 def kernel_label(name: str) -> str:
     """Short, and the same whatever other kernels there are. A hash keeps shortened names apart.
 
@@ -44,7 +42,7 @@ def kernel_label(name: str) -> str:
     return short if short == name != "" else f"{short}#{digest}"
 
 
-def _runs(runs: Runs) -> Iterator[Metric]:
+def _runs(runs: Runs) -> Iterator[Family]:
     yield family(
         "step_seconds",
         "The median time of a run's recent steps.",
@@ -88,7 +86,7 @@ def _runs(runs: Runs) -> Iterator[Metric]:
     )
 
 
-def _sources(runs: Runs) -> Iterator[Metric]:
+def _sources(runs: Runs) -> Iterator[Family]:
     sources = {
         (*key, source.rank, source.host, *_gpu(source.gpu)): source
         for key, run in runs.items()
@@ -120,29 +118,34 @@ def _sources(runs: Runs) -> Iterator[Metric]:
     )
 
 
-def _kernels(jobs: list[JobView]) -> Iterator[Metric]:
-    name = "jitterscope_kernel_duration_seconds"
-    durations = Metric(name, "A job's heaviest kernels. Quantiles are of the latest windows.", "summary")
-    variability = {}
-    for job in jobs:
-        for kernel in job.kernels:
-            labels = {"job_name": job.job, "kernel": kernel_label(kernel.name)}
-            if kernel.p99_ns and kernel.name != OTHER:
-                durations.add_sample(name, labels | {"quantile": "0.5"}, kernel.p50_ns / 1e9)
-                durations.add_sample(name, labels | {"quantile": "0.99"}, kernel.p99_ns / 1e9)
-                variability[job.job, labels["kernel"]] = kernel.variability
-            durations.add_sample(f"{name}_sum", labels, kernel.total_ns / 1e9)
-            durations.add_sample(f"{name}_count", labels, kernel.count)
-    yield durations
+def _shown_kernels(job: JobView, most: int | None) -> list[KernelView]:
+    """Where some names are left out, so is `other`: a sum over a changing set of names could fall."""
+    named = [kernel for kernel in job.kernels if kernel.name != OTHER]
+    return job.kernels if most is None or (most and len(named) <= most) else named[:most]
+
+
+def _kernels(jobs: list[JobView], most: int | None) -> Iterator[Family]:
+    kernels = {(job.job, kernel_label(one.name)): one for job in jobs for one in _shown_kernels(job, most)}
+    recent = {key: one for key, one in kernels.items() if one.p99_ns and one.name != OTHER}
+    quantiles = {(*key, "0.5"): one.p50_ns / 1e9 for key, one in recent.items()}
+    quantiles |= {(*key, "0.99"): one.p99_ns / 1e9 for key, one in recent.items()}
+    yield summary(
+        "kernel_duration_seconds",
+        "A job's heaviest kernels. Quantiles are of the latest windows.",
+        "job_name kernel",
+        quantiles,
+        {key: one.total_ns / 1e9 for key, one in kernels.items()},
+        {key: one.count for key, one in kernels.items()},
+    )
     yield family(
         "kernel_variability_ratio",
         "The standard deviation of a kernel's time within a shape, over its mean, in the latest windows.",
         "job_name kernel",
-        variability,
+        {key: one.variability for key, one in recent.items()},
     )
 
 
-def _findings(reading: Reading) -> Iterator[Metric]:
+def _findings(reading: Reading) -> Iterator[Family]:
     runs = {(job.job, run.run): run for job in reading.jobs for run in job.runs}
     found = [finding for finding in reading.findings if finding.state == "open"]
     yield family(
@@ -163,7 +166,7 @@ def _findings(reading: Reading) -> Iterator[Metric]:
     )
 
 
-def _costs(jobs: list[JobView]) -> Iterator[Metric]:
+def _costs(jobs: list[JobView]) -> Iterator[Family]:
     """These begin at 0, as `increase` never sees the value that a counter first appears with."""
     causes = dict.fromkeys([*(cause.name for cause in CAUSES), UNEXPLAINED], 0)
     yield family(

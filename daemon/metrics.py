@@ -1,15 +1,14 @@
 """The answer to /metrics, and the pipeline's own health. docs/metrics.md lists them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import get_args
 
 import prometheus_client as prometheus
-from prometheus_client.core import Metric
 
 from jitterscope import __version__
 from jitterscope.daemon.deadlines import Deadlines
-from jitterscope.daemon.families import family
+from jitterscope.daemon.families import Family, family
 from jitterscope.daemon.host import HostLoss, Reading
 from jitterscope.daemon.job_metrics import job_families
 from jitterscope.processors import losses
@@ -22,7 +21,11 @@ _FILES = ("taken", "duplicate", "bad")
 
 
 class Metrics:
-    def __init__(self, deadlines_ns: Mapping[str, int] | None = None) -> None:
+    def __init__(
+        self, deadlines_ns: Mapping[str, int] | None = None, kernel_series: int | None = None
+    ) -> None:
+        """`kernel_series` is how many of a job's kernels have series; None is all that the core keeps apart."""
+        self._kernel_series = kernel_series
         self._deadlines = Deadlines(deadlines_ns or {})
         self.writes: Counter[str] = Counter(dict.fromkeys(_WRITES, 0))
         self.watched_files: Counter[str] = Counter(dict.fromkeys(_FILES, 0))
@@ -30,12 +33,16 @@ class Metrics:
         self._process = prometheus.ProcessCollector(registry=None)
 
     def render(self, reading: Reading, ready: bool) -> bytes:
-        families = [*job_families(reading), *self._health(reading, ready), *reading.families]
+        families = [
+            *job_families(reading, self._kernel_series),
+            *self._health(reading, ready),
+            *reading.families,
+        ]
         families += self._deadlines.families(reading.jobs)
-        by_name = {family.name: family for family in families}
-        return prometheus.generate_latest(_Collected([*by_name.values(), *self._process.collect()]))
+        text = "".join(dict(families).values())
+        return text.encode(errors="replace") + prometheus.generate_latest(self._process)
 
-    def _health(self, reading: Reading, ready: bool) -> Iterator[Metric]:
+    def _health(self, reading: Reading, ready: bool) -> Iterator[Family]:
         yield family("build_info", "The running release.", "version", {__version__: 1})
         yield family("ready", "1 while the daemon takes batches.", "", {(): ready})
         yield family("writes_total", "Write requests, by their result.", "result", dict(self.writes))
@@ -68,11 +75,3 @@ class Metrics:
         )
         yield family("backlog_bytes", "Batches that wait for the core.", "", {(): reading.backlog_bytes})
         yield family("disk_bytes", "The size of the log and the snapshots.", "", {(): reading.disk_bytes})
-
-
-class _Collected:
-    def __init__(self, families: list[Metric]) -> None:
-        self._families = families
-
-    def collect(self) -> Iterable[Metric]:
-        return self._families

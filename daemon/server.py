@@ -40,8 +40,9 @@ class Daemon:
         endpoint: Endpoint,
         watcher: Watcher | None = None,
         deadlines_ns: Mapping[str, int] | None = None,
+        kernel_series: int | None = None,
     ) -> None:
-        self._deadlines_ns = deadlines_ns
+        self._metrics = Metrics(deadlines_ns, kernel_series)
         self._host = host
         self._endpoint = endpoint
         self._watcher = watcher
@@ -87,7 +88,7 @@ class Daemon:
 
     async def _open(self, stack: AsyncExitStack) -> str:
         """What is cheap to check comes first, so that a mistake in it touches no data."""
-        endpoint, metrics = self._endpoint, Metrics(self._deadlines_ns)
+        endpoint, metrics = self._endpoint, self._metrics
         token = read_token(endpoint.token_file) if endpoint.token_file else None
         tls = server_tls(endpoint.tls_cert, endpoint.tls_key) if endpoint.tls_cert else None
         listener = stack.enter_context(endpoint.bind())

@@ -10,11 +10,12 @@ import msgspec
 
 from jitterscope.daemon import frames
 from jitterscope.daemon.folder import DataFolder
-from jitterscope.daemon.guard import GuardedCore, Reread
+from jitterscope.daemon.guard import GuardedCore
 from jitterscope.daemon.host import CoreError, HostLoss, UnavailableError
+from jitterscope.daemon.joining import Joiner, Part, Reread, Saved, join
 from jitterscope.events import codec
 from jitterscope.events.errors import FutureVersionError, InputError
-from jitterscope.events.records import Batch, Record
+from jitterscope.events.records import Batch, Record, Tick
 from jitterscope.processors.core import Core
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.settings import Settings
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 _LOG_BYTES = 32 * 2**20
 _LEAST_LOG_BYTES = 2**14
 _REPLAY_S = 10.0
+_WORK_A_SNAPSHOT = 20
+"""A large state is saved less often, so that saving costs a twentieth of the core's work at most."""
 _RECHECK_S = 10.0
 _SNAPSHOT_EVERY_S = 600.0
 
@@ -34,6 +37,8 @@ class _Snapshot(msgspec.Struct):
     """Those under which the log that follows was written."""
     losses: dict[HostLoss, int]
     core: bytes
+    waiting: Saved = Saved()
+    """Batches that were acknowledged, and that the core has not had yet."""
 
 
 class Store:
@@ -49,8 +54,9 @@ class Store:
         self._max_bytes = max_bytes
         self._backend = backend
         self._broken = False
+        self._joiner = Joiner()
         self._generation = self._snapshot_bytes = 0
-        self._work_s = self._snapshot_s = self._snapshot_at = 0.0
+        self._work_s = self._snapshot_s = self._snapshot_cpu_s = self._snapshot_at = 0.0
         self._folder = DataFolder(path)
         try:
             self._recover(settings)
@@ -70,7 +76,10 @@ class Store:
         return self._folder.size_bytes
 
     def write(self, record: Record, data: bytes) -> list[Finding]:
-        """Logs and applies a record, which is durable after `sync`. Raises UnavailableError or CoreError."""
+        """Logs a record, which is durable after `sync`, and applies it now or joined to later ones.
+
+        Raises UnavailableError or CoreError.
+        """
         if isinstance(record, Batch) and not self._broken:  # ticks go on: they let ended jobs be forgotten
             self._make_room(len(data))
         if not self._broken:
@@ -80,7 +89,7 @@ class Store:
                 self._break(error)
         if self._broken:
             raise UnavailableError(self.trouble)
-        return self._feed(record, reread)
+        return self._feed(record, data, reread)
 
     def sync(self) -> None:
         if not self._broken:
@@ -98,9 +107,12 @@ class Store:
         else:
             # A log that filled its disk would leave no room for the snapshot that frees it.
             room = max(min(self._max_bytes, self._folder.free_bytes()) // 4, _LEAST_LOG_BYTES)
+            is_long = (
+                self._folder.log_bytes > max(_LOG_BYTES, self._snapshot_bytes) or self._work_s > _REPLAY_S
+            )
             due = (
-                self._folder.log_bytes > min(max(_LOG_BYTES, self._snapshot_bytes), room)
-                or self._work_s > max(_REPLAY_S, 10 * self._snapshot_s)
+                self._folder.log_bytes > room
+                or (is_long and self._work_s > _WORK_A_SNAPSHOT * self._snapshot_cpu_s)
                 or age_s > _SNAPSHOT_EVERY_S
             )
         if due:
@@ -111,8 +123,11 @@ class Store:
 
     def snapshot(self) -> None:
         """Keeps the generation before it too, so that one damaged snapshot loses nothing."""
-        began = time.monotonic()
-        data = msgspec.msgpack.encode(_Snapshot(self._guarded.settings, self.losses, self._guarded.save()))
+        began, began_cpu = time.monotonic(), time.thread_time()
+        core = self._guarded.save()
+        data = msgspec.msgpack.encode(
+            _Snapshot(self._guarded.settings, self.losses, core, self._joiner.save())
+        )
         try:
             previous, self._generation = self._generation, self._folder.begin(data)
             self._folder.drop_before(previous)
@@ -124,7 +139,7 @@ class Store:
                 self._broken = False
                 self._report(None)
         self._snapshot_at = time.monotonic()
-        self._snapshot_s = self._snapshot_at - began
+        self._snapshot_s, self._snapshot_cpu_s = self._snapshot_at - began, time.thread_time() - began_cpu
 
     def close(self) -> None:
         self._folder.close()
@@ -146,6 +161,7 @@ class Store:
             try:
                 snapshot = msgspec.msgpack.decode(frames.read_one(path) or b"", type=_Snapshot)
                 self._guard(snapshot.settings, snapshot.core)
+                self._joiner = Joiner(snapshot.waiting)
             except FutureVersionError as error:
                 raise _untouched(self._folder.path, error) from None
             except (InputError, msgspec.DecodeError):
@@ -178,17 +194,29 @@ class Store:
                     continue
                 try:
                     with suppress(CoreError):
-                        self._feed(codec.decode(part), partial(bytes, part))
+                        self._feed(codec.decode(part), part, partial(bytes, part))
                 except codec.BadRecordError as error:
                     log.warning("%s: skipped a damaged record: %s", path, error)
                     self._count("damaged_log")
         except FutureVersionError as error:
             raise _untouched(self._folder.path, error) from None
 
-    def _feed(self, record: Record, reread: Reread) -> list[Finding]:
-        began = time.thread_time()
+    def _feed(self, record: Record, data: bytes, reread: Reread) -> list[Finding]:
+        """Raises CoreError only if the core failed on this record alone."""
+        began, groups, findings = time.thread_time(), [], []
+        alone = True
+        if isinstance(record, Tick):
+            groups = self._joiner.tick(record.now_ns)
+        elif isinstance(record, Batch):
+            groups = self._joiner.add(part := Part(record, data, reread))
+            if alone := bool(groups and groups[-1][0] is part):
+                groups.pop()
         try:
-            return self._guarded.feed(record, reread)
+            for group in groups:
+                with suppress(CoreError):  # the guard has reported and counted it
+                    batch = join([part.batch for part in group])
+                    findings += self._guarded.feed(batch, [part.reread for part in group])
+            return findings + self._guarded.feed(record, [reread]) if alone else findings
         finally:
             self._work_s += time.thread_time() - began
 

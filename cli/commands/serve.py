@@ -60,6 +60,16 @@ class Limits:
     sources: Annotated[
         int, _limit("--max-sources", "N", "The most sources at once.", type=_COUNT, default=20_000)
     ]
+    kernel_series: Annotated[
+        int | None,
+        _limit(
+            "--kernel-series",
+            "N",
+            "How many of a job's heaviest kernels have metrics.",
+            type=click.IntRange(0, 24),
+            unset="24",
+        ),
+    ]
 
 
 @command
@@ -126,6 +136,7 @@ def serve(
     """
     stop = stop_on_signals()
 
+    import gc
     import logging
 
     from jitterscope.daemon.embedded import EmbeddedHost
@@ -162,9 +173,12 @@ def serve(
         ),
         Watcher(watch, data_dir, settle_s=settle_s, comm_patterns=comm_patterns) if watch else None,
         deadlines_ns,
+        limits.kernel_series,
     )
     log_to_stderr(as_json=log_format == "json", level=log_level)
     log = logging.getLogger(__name__)
+    # The state is large and holds no cycles, and by default Python would search all of it every few scrapes.
+    gc.set_threshold(50_000)
     with daemon:
         log.info("serving on %s %s%s", daemon.url, place, f", watching {watch}" if watch else "")
         while not stop.is_set() and daemon.running():

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from prometheus_client.core import Metric
-
-from jitterscope.daemon.families import family
+from jitterscope.daemon.families import Family, family
 from jitterscope.daemon.host import Reading
 from jitterscope.daemon.kafka.partition import REASONS, Partition
 from jitterscope.daemon.kafka.stages import Measuring
@@ -68,7 +66,7 @@ def reading(
     )
 
 
-def _counters(shares: Mapping[Partition[Any], Share]) -> Iterator[Metric]:
+def _counters(shares: Mapping[Partition[Any], Share]) -> Iterator[Family]:
     for name, (documentation, labels) in _COUNTERS.items():
         rows = {
             (*(key if isinstance(key, tuple) else (key,)), partition.topic, partition.number): count

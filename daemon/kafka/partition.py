@@ -3,13 +3,18 @@
 import logging
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from jitterscope.daemon.guard import Guard
 from jitterscope.daemon.host import CoreError
+from jitterscope.daemon.joining import Joiner, Part, join, rejoin
 from jitterscope.daemon.kafka.stages import Judging, Measuring, MisroutedError, Output, Seat
 from jitterscope.daemon.kafka.wire import Beat, Checkpoint
 from jitterscope.events.errors import FutureVersionError, InputError
+from jitterscope.events.records import Batch
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +36,13 @@ class Letter(NamedTuple):
 
 
 class _Kept(NamedTuple):
+    """A record as the guard keeps it."""
+
     offset: int
     key: bytes | None
-    value: bytes
-    number: int
+    values: list[bytes]
+    """The message, or the batches that were joined at it."""
+    number: int = 0
     """Which of the message's records."""
 
 
@@ -51,7 +59,10 @@ class Partition(Generic[S]):
         """For the worker to take away."""
         self._guard: Guard[S, _Kept] = Guard(saved.state, lambda data: kind(seat, data), _replay, self._fail)
         self._unsaved_bytes, self._busy = 0, False
-        self._saved_at, self._pause_s = time.monotonic(), _BUSY_S
+        self._joiner = Joiner(saved.waiting) if saved.waiting else None
+        self._saved_at = time.monotonic()
+        self.saving_s = 0.0
+        """The CPU time of its last checkpoint."""
 
         self.end: int | None = None
         """The topic's end, when last asked."""
@@ -80,15 +91,11 @@ class Partition(Generic[S]):
             reason = "wrong_partition" if isinstance(error, MisroutedError) else "malformed"
             self._reject(Letter(offset, key, value, "future_version" if future else reason, str(error)))
             records, self._busy = [], True
-        for number, record in enumerate(records):
+        self._busy |= not all(isinstance(record, Beat) for record in records)
+        for turn, (record, kept) in enumerate(self._joined(records, _Kept(offset, key, [value]))):
             self._busy |= not isinstance(record, Beat)
-            try:
-                outputs += self._guard.attempt(
-                    _Kept(offset, key, value, number),
-                    lambda core: core.apply(record, offset),  # noqa: B023
-                )
-            except CoreError:
-                continue
+            with suppress(CoreError):
+                outputs += self._guard.attempt(kept, lambda core: core.apply(record, offset, turn))  # noqa: B023
         self.offset, self.stray = offset + 1, None
         self._unsaved_bytes += len(value)
         return outputs
@@ -114,22 +121,41 @@ class Partition(Generic[S]):
         """Whether it is as far as any earlier owner can have been."""
         return self._mark is not None and self.offset >= self._mark and time.monotonic() >= self._held_until
 
-    def wants_checkpoint(self) -> bool:
-        waited_s = time.monotonic() - self._saved_at
-        due = waited_s >= (self._pause_s if self._busy else max(self._pause_s, _IDLE_S))
+    def wants_checkpoint(self, saving_s: float) -> bool:
+        """`saving_s` is the cost of saving all the worker's partitions, which may take a twentieth of its time."""
+        pause_s = max(_BUSY_S if self._busy else _IDLE_S, 20 * saving_s)
+        due = time.monotonic() - self._saved_at >= pause_s
         return self.offset > self.saved_offset and (due or self._unsaved_bytes > _MAX_UNSAVED_BYTES)
 
     def freeze(self) -> Checkpoint:
         began = time.thread_time()
-        state = self._guard.save()
-        # A large state is saved less often, so that saving takes a twentieth of the time at most.
-        self._pause_s = max(_BUSY_S, 20 * (time.thread_time() - began))
+        state, waiting = self._guard.save(), self._joiner.save() if self._joiner else None
+        self.saving_s = time.thread_time() - began
         self._saved_at, self._unsaved_bytes, self._busy = time.monotonic(), 0, False
-        return Checkpoint(self._partitions, self.offset, dict(self.dead_letters), dict(self.losses), state)
+        return Checkpoint(
+            self._partitions, self.offset, dict(self.dead_letters), dict(self.losses), state, waiting
+        )
+
+    def _joined(self, records: list[Any], message: _Kept) -> Iterator[tuple[Any, _Kept]]:
+        """The records to apply at this message: its own, or for stage 1 the batches that it releases."""
+        for number, record in enumerate(records):
+            if isinstance(record, Batch) and self._joiner:
+                (value,) = message.values
+                yield from _batches(self._joiner.add(Part(record, value, partial(bytes, value))), message)
+                continue
+            if isinstance(record, Beat) and record.joins:
+                self._joiner = self._joiner or Joiner()
+                yield from _batches(self._joiner.tick(record.now_ns), message)
+            elif isinstance(record, Beat) and self._joiner:
+                yield from _batches(self._joiner.release_all(), message)
+                self._joiner = None
+            yield record, message._replace(number=number)
 
     def _fail(self, kept: _Kept) -> str:
         self.losses["core_error"] += 1
-        self._reject(Letter(*kept[:3], "core_error", f"jitterscope failed on record {kept.number} of it"))
+        detail = f"jitterscope failed on record {kept.number} of it"
+        for value in kept.values:
+            self._reject(Letter(kept.offset, kept.key, value, "core_error", detail))
         return f"a message of {self.topic}"
 
     def _reject(self, letter: Letter) -> None:
@@ -142,5 +168,12 @@ class Partition(Generic[S]):
             )
 
 
+def _batches(groups: list[list[Part]], message: _Kept) -> Iterator[tuple[Batch, _Kept]]:
+    for group in groups:
+        batch = join([part.batch for part in group])
+        yield batch, _Kept(message.offset, batch.source.route.encode(), [part.data for part in group])
+
+
 def _replay(core: Any, kept: _Kept) -> None:
-    core.apply(core.read(kept.value)[kept.number], kept.offset)
+    record = core.read(kept.values[0])[kept.number] if len(kept.values) == 1 else rejoin(kept.values)
+    core.apply(record, kept.offset)

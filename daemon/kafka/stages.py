@@ -61,7 +61,8 @@ class Measuring:
             raise MisroutedError(f"the batch belongs in partition {home}, by the key JOB/RANK")
         return [batch]
 
-    def apply(self, record: Batch | Beat, offset: int) -> list[Output]:
+    def apply(self, record: Batch | Beat, offset: int, turn: int = 0) -> list[Output]:
+        """`turn` counts the records that were applied at this offset before."""
         if isinstance(record, Beat):
             self.stage.settings = record.settings
             summaries = self.stage.tick(Tick(record.now_ns))
@@ -69,7 +70,7 @@ class Measuring:
             summaries = self.stage.feed(record)
         return [
             (partition_of(summary.source.job, self._seat.partitions), piece)
-            for number, summary in enumerate(summaries)
+            for number, summary in enumerate(summaries, turn << 32)
             for piece in wire.pieces(self._seat.partition, (offset, number), state.dump(summary))
         ]
 
@@ -120,7 +121,7 @@ class Judging:
             raise FutureVersionError("a summary", record.state_version, state.VERSION)
         return list(record.pieces)
 
-    def apply(self, record: Beat | Accept | Piece, offset: int) -> list[Output]:
+    def apply(self, record: Beat | Accept | Piece, offset: int, turn: int = 0) -> list[Output]:
         """Findings are no output: they are published from the state, so that a replay repeats none."""
         if isinstance(record, Beat):
             self.stage.settings = record.settings

@@ -7,12 +7,14 @@ from typing import TypeVar
 
 import msgspec
 
+from jitterscope.daemon.joining import Saved
 from jitterscope.events.codec import BadRecordError
 from jitterscope.events.errors import FutureVersionError
 from jitterscope.events.records import Accept, Natural, Time
 from jitterscope.processors.settings import Settings
 
-VERSION = 1
+VERSION = 2
+"""Version 2 added the waiting batches of a checkpoint. All else is written as version 1."""
 MAGIC = b"JSKF"
 PIECE_BYTES = 900_000
 _HEAD = struct.Struct("<4sH")
@@ -25,6 +27,8 @@ class Beat(msgspec.Struct, frozen=True, tag="beat"):
 
     now_ns: Time
     settings: Settings
+    joins: bool = False
+    """Whether small batches are joined from here on. 0.1.0 joined none, and a replay must do as it did."""
 
 
 class Piece(msgspec.Struct, frozen=True, array_like=True):
@@ -33,7 +37,7 @@ class Piece(msgspec.Struct, frozen=True, array_like=True):
     origin: Natural
     """The partition of the events topic."""
     place: tuple[Natural, Natural]
-    """The offset of the record that gave it, and its number among that record's summaries."""
+    """The offset of the message that gave it, and a number that rises among that message's summaries."""
     checksum: int
     """Of the whole, as two releases may pack one summary differently."""
     part: Natural
@@ -60,10 +64,13 @@ class Checkpoint(msgspec.Struct, frozen=True, tag="checkpoint"):
     dead_letters: dict[str, int]
     losses: dict[str, int]
     state: bytes
+    waiting: Saved | None = None
+    """Batches before `offset` that wait to be joined; None while none are joined."""
 
 
 def encode(message: Beat | Bundle | Accept | Progress | Checkpoint) -> bytes:
-    return _HEAD.pack(MAGIC, VERSION) + msgspec.msgpack.encode(message)
+    version = VERSION if isinstance(message, Checkpoint) and message.waiting else 1
+    return _HEAD.pack(MAGIC, version) + msgspec.msgpack.encode(message)
 
 
 def decode(data: bytes, decoder: msgspec.msgpack.Decoder[T]) -> T:

@@ -1,6 +1,7 @@
 """One membership of the group, from joining to the first failure: the Faust app, and the chores beside it."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -8,6 +9,7 @@ from typing import Any
 
 from aiokafka import TopicPartition
 
+from jitterscope.daemon.host import until_tick_s
 from jitterscope.daemon.kafka import wire
 from jitterscope.daemon.kafka.app import KAFKA_ERRORS, explain
 from jitterscope.daemon.kafka.board import Board
@@ -19,6 +21,9 @@ from jitterscope.daemon.kafka.topics import Topic
 from jitterscope.daemon.kafka.wire import Beat, Progress
 from jitterscope.events.errors import InputError
 
+log = logging.getLogger(__name__)
+
+_BEHIND_S = 30
 _STUCK_S = 30.0
 _FAREWELL_S = 10.0
 
@@ -143,7 +148,9 @@ class Worker:
             beats[Topic.SUMMARIES] = self._beat_ns = slowest_ns
         await asyncio.gather(
             *(
-                self._deliver(topic, number, None, wire.encode(Beat(beats[topic], settings)), [])
+                self._deliver(
+                    topic, number, None, wire.encode(Beat(beats[topic], settings, topic is Topic.EVENTS)), []
+                )
                 for topic, number in holdings.held
                 if topic in beats
             )
@@ -151,16 +158,19 @@ class Worker:
         self._has_beaten = True
         clocks = {one.number: one.core.stage.state.clock for one in holdings.shown(Topic.EVENTS)}
         if passed := {number: clock.tick_ns for number, clock in clocks.items() if clock.tick_ns is not None}:
+            if time.time_ns() - min(passed.values()) > _BEHIND_S * 1e9:
+                log.warning("this worker is over %d s behind, so findings come late; add workers", _BEHIND_S)
             await holdings.outbox.flush()
             await self._deliver(Topic.PROGRESS, 0, None, wire.encode(Progress(passed)), [])
-        return 1.0
+        return until_tick_s()
 
     async def _save(self, everything: bool = False) -> float:
+        saving_s = sum(one.saving_s for one in self.holdings.held.values())
         await asyncio.gather(
             *(
                 self.holdings.checkpoint(topic, one)
                 for (topic, _), one in self.holdings.held.items()
-                if (one.offset > one.saved_offset if everything else one.wants_checkpoint())
+                if (one.offset > one.saved_offset if everything else one.wants_checkpoint(saving_s))
             )
         )
         return 0.25

@@ -1,16 +1,20 @@
 from itertools import islice, pairwise
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.parser import text_string_to_metric_families
 
+from jitterscope.daemon.families import family
 from jitterscope.daemon.host import Reading
 from jitterscope.daemon.job_metrics import kernel_label
 from jitterscope.daemon.metrics import Metrics
 from jitterscope.events.records import Tick
 from jitterscope.processors.core import Core
 from jitterscope.processors.settings import SECOND, Settings
-from tests.daemon.samples import job_batches, many_names
+from tests.daemon.samples import NAMES, job_batches, many_names
 
 
 def fed(batches, core=None):
@@ -20,9 +24,13 @@ def fed(batches, core=None):
     return core
 
 
-def scrape(core):
+def scrape(core, kernel_series=None):
     kernels = {key: tally.kernels for key, tally in core.stage1.tallies().items()}
-    text = Metrics().render(Reading(core.stage2.jobs(), core.stage2.findings(), kernels), True).decode()
+    text = (
+        Metrics(None, kernel_series)
+        .render(Reading(core.stage2.jobs(), core.stage2.findings(), kernels), True)
+        .decode()
+    )
     return [sample for family in text_string_to_metric_families(text) for sample in family.samples]
 
 
@@ -78,3 +86,19 @@ def test_silence_is_counted_by_host_and_then_the_job_s_series_go():
     assert values(scrape(core), "silent_sources", "host") == {"node0": 2, "node1": 2}
     fed((Tick(s * SECOND) for s in range(130, 1900)), core)
     assert [sample for sample in scrape(core) if "job_name" in sample.labels] == []
+
+
+@pytest.mark.parametrize(("most", "names"), [(0, set()), (1, {"gemm"}), (3, set(NAMES))])
+def test_the_user_chooses_how_many_kernels_have_series(most, names):
+    samples = scrape(fed(job_batches()), most)
+    assert {one.labels["kernel"] for one in samples if "kernel" in one.labels} == names
+    assert sum(values(samples, "kernels_total", "rank").values()) == 1440
+
+
+def test_a_family_is_written_as_prometheus_client_would():
+    rows = {('a"\\\n{0}é', 3): 0.25, ("", 0): 7}
+    theirs = GaugeMetricFamily("jitterscope_x", "Help.", labels=["job_name", "UUID"])
+    for key, value in rows.items():
+        theirs.add_metric(list(map(str, key)), value)
+    expected = generate_latest(SimpleNamespace(collect=lambda: [theirs])).decode()
+    assert family("x", "Help.", "job_name UUID", rows | {("absent", 1): None}).text == expected

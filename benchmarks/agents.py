@@ -1,0 +1,137 @@
+"""Many live jobs, each sending a small batch every 0.75 s as an agent does: the cost of a batch, and of a scrape.
+
+It sends in real time, as ticks decide which batches are joined. The figures are the daemon's own CPU time.
+"""
+
+import argparse
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+from msgspec.structs import replace
+
+from benchmarks.core import per_event_rate, verdict
+from jitterscope.collectors.simulator.cluster import Cluster
+from jitterscope.collectors.simulator.feeds import live, record
+from jitterscope.collectors.simulator.scenario import Scenario
+from jitterscope.daemon.client import Client
+from jitterscope.daemon.kafka.access import Access
+from jitterscope.daemon.kafka.broker import Broker
+from jitterscope.events import codec
+from jitterscope.events.records import Batch
+from jitterscope.events.table import Events
+from tests.daemon.serving import call, serve_process, total, until
+
+EVERY_S, GPUS_A_NODE = 0.75, 8
+SCENARIO = Scenario(ranks=1, layers=15, compute_ns=200e6)
+"""About 600 kernels in 0.75 s."""
+
+Round = list[tuple[str, bytes]]
+"""A batch of each job, with its route."""
+
+
+def encoded(batches: list[Batch], jobs: int) -> list[Round]:
+    def of_job(batch: Batch, job: int) -> tuple[str, bytes]:
+        source = replace(batch.source, job=f"job-{job}", gpu=f"GPU-{job:032}")
+        return source.route, codec.encode(replace(batch, source=source))
+
+    return [[of_job(batch, job) for job in range(jobs)] for batch in batches]
+
+
+def heartbeats(last: Batch, count: int) -> Iterator[Batch]:
+    for number in range(1, count + 1):
+        heartbeat = replace(last.heartbeat, time_ns=last.heartbeat.time_ns + int(number * EVERY_S * 1e9))
+        yield replace(last, first=last.stop, events=Events.of(), heartbeat=heartbeat)
+
+
+def play(rounds: list[Round], senders: list[Callable[[str, bytes], object]]) -> None:
+    """Each sender is a node's agent, and they take their turns evenly through the 0.75 s."""
+    began = time.monotonic()
+
+    def node(number: int) -> None:
+        for turn, messages in enumerate(rounds):
+            time.sleep(max(began + (turn + number / len(senders)) * EVERY_S - time.monotonic(), 0))
+            for message in messages[number :: len(senders)]:
+                senders[number](*message)
+
+    threads = [threading.Thread(target=node, args=(number,)) for number in range(len(senders))]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def over_http(url: str, stack: ExitStack) -> Callable[[str, bytes], object]:
+    client = stack.enter_context(closing(Client(url, patience_s=60)))
+    return lambda _, data: client.request("POST", "/api/v1/batches", data, codec.CONTENT_TYPE, expect=204)
+
+
+def over_kafka(access: Access, stack: ExitStack) -> Callable[[str, bytes], object]:
+    from kafka import KafkaProducer
+
+    producer = stack.enter_context(closing(KafkaProducer(**access.client_options(), batch_size=1)))
+    return lambda route, data: producer.send(f"{access.prefix}-events", data, route.encode())
+
+
+def measure(jobs: int, turns: int, kafka: bool) -> bool:
+    warm = 40  # until each job has its baseline
+    batches = [one for _, (one,) in islice(live(Cluster(SCENARIO), EVERY_S * 1e9), warm + turns)]
+    kernels = [int(batch.events.are_kernels.sum()) for batch in batches]
+    rounds = encoded([*batches, *heartbeats(batches[-1], 20)], jobs)
+    capture, nodes = record(Cluster(SCENARIO), 500)[0], -(-jobs // GPUS_A_NODE)
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        access = Access(stack.enter_context(Broker(Path(folder))).address) if kafka else None
+        options = ["--kafka", access.brokers] if access else []
+        daemon = stack.enter_context(serve_process(Path(folder, "state"), *options))
+        until(lambda: call(f"{daemon.url}/readyz")[0] == 200, 240)
+        process = psutil.Process(daemon.pid)
+        if access:
+            senders = [over_kafka(access, stack)] * nodes
+        else:
+            senders = [over_http(daemon.url, stack) for _ in range(nodes)]
+
+        def cost_s(work: Callable[[], object]) -> float:
+            began = sum(process.cpu_times()[:2])
+            work()
+            return sum(process.cpu_times()[:2]) - began
+
+        play(rounds[:warm], senders)
+        began = time.monotonic()
+        batch_s = cost_s(lambda: play(rounds[warm : warm + turns], senders)) / turns / jobs
+        took_s, loop = time.monotonic() - began, per_event_rate(capture)
+        lag = total(daemon.url, "consumer_lag_records")
+        heartbeat_s = cost_s(lambda: play(rounds[warm + turns :], senders)) / 20 / jobs
+        until(lambda: time.sleep(1) or total(daemon.url) == jobs * sum(kernels), 240)
+        scrape_s = min(cost_s(lambda: call(f"{daemon.url}/metrics")) for _ in range(5))
+        lines = call(f"{daemon.url}/metrics")[2].count(b"\n")
+        memory_mb = process.memory_info().rss / 1e6
+    size = sum(kernels[warm:]) / turns
+    met = [batch_s <= 0.75e-3, size / batch_s >= 4 * loop, scrape_s <= 0.2]
+    print(
+        f"{'Kafka worker' if kafka else 'embedded'}, {jobs} jobs, {size:.0f} kernels a batch, {memory_mb:.0f} MB"
+    )
+    print(f"  sent {turns * EVERY_S:.0f} s of batches in {took_s:.0f} s, and {lag:.0f} then waited in Kafka")
+    print(
+        f"  a batch      {batch_s * 1e3:.2f} ms ({verdict(met[0])} 0.75): {EVERY_S / batch_s:,.0f} GPUs a core"
+    )
+    print(
+        f"               {size / batch_s / loop:.1f} times the loop's {loop / 1e6:.2f}M ({verdict(met[1])} 4)"
+    )
+    print(f"  a heartbeat  {heartbeat_s * 1e3:.2f} ms")
+    print(f"  a scrape     {scrape_s:.2f} CPU-seconds ({verdict(met[2])} 0.2), {lines:,} lines", flush=True)
+    return all(met)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=500)
+    parser.add_argument("--turns", type=int, default=80, help="of 0.75 s each, that are measured")
+    parser.add_argument("--modes", nargs="+", choices=["embedded", "kafka"], default=["embedded", "kafka"])
+    asked = parser.parse_args()
+    results = [measure(asked.jobs, asked.turns, mode == "kafka") for mode in asked.modes]
+    raise SystemExit(not all(results))
