@@ -1,6 +1,7 @@
 from itertools import islice
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from jitterscope.collectors.simulator.cluster import Cluster
 from jitterscope.collectors.simulator.feeds import live
@@ -14,7 +15,9 @@ from tests.jobs import MS, run, simulate
 
 
 def scrape(deadlines, core):
-    families = deadlines.families([core.stage2.job("simulated")])
+    families = text_string_to_metric_families(
+        "".join(one.text for one in deadlines.families([core.stage2.job("simulated")]))
+    )
     return {
         (sample.name, *sample.labels.values()): sample.value for each in families for sample in each.samples
     }

@@ -102,12 +102,16 @@ def test_with_no_snapshot_left_the_logs_are_still_replayed(three_generations, ca
 
 @pytest.mark.parametrize(("part", "module"), [("log", frames), ("log", codec), ("snapshot", frames)])
 def test_a_later_releases_folder_is_left_untouched(three_generations, monkeypatch, part, module):
+    record = codec.encode(Tick(1))
     with monkeypatch.context() as patch:
-        patch.setattr(module, "VERSION", 2)
-        newest(three_generations, part).write_bytes(frames.frame(codec.encode(Tick(1))))
+        if module is codec:
+            record = record[:4] + (99).to_bytes(2, "little") + record[6:]
+        else:
+            patch.setattr(frames, "VERSION", 99)
+        newest(three_generations, part).write_bytes(frames.frame(record))
     before = contents(three_generations)
     for _ in range(2):  # the second would meet a lock that the first had kept
-        with pytest.raises(InputError, match=r"left untouched.*version 2.*upgrade"):
+        with pytest.raises(InputError, match=r"left untouched.*version 99.*upgrade"):
             opened(three_generations)
     assert contents(three_generations) == before
 
