@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 import tomllib
@@ -36,6 +37,8 @@ def install(folder: Path, environment: dict[str, str]) -> bool:
     command += ["--find-links", str(WHEELS), "--target", str(folder / "site"), *wheels, str(source)]
     plain = {name: value for name, value in environment.items() if not name.startswith("PIP_")}
     plain |= {"PYTHONPATH": os.pathsep.join(tools), "PIP_CONFIG_FILE": os.devnull}
+    if not shutil.which(sysconfig.get_config_var("CC").split()[0]):  # the compiler that built this Python
+        plain.setdefault("CC", "gcc")
     done = subprocess.run(command, env=plain, cwd=folder, capture_output=True, text=True)
     if done.returncode:
         print(done.stdout, done.stderr, file=sys.stderr)

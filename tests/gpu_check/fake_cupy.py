@@ -95,7 +95,11 @@ def install():
     return default
 
 
-if __name__ == "__main__":
+def main():
     if sys.argv[1].startswith("known_work."):
         install()
     runpy.run_module("benchmarks.gpu_check.workloads")
+
+
+if __name__ == "__main__":
+    main()

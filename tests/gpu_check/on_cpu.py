@@ -3,7 +3,6 @@
 Streams and graphs have stand-ins that take the arguments of the real ones. A graph's replay computes nothing.
 """
 
-import runpy
 import sys
 import time
 from contextlib import contextmanager, nullcontext
@@ -42,5 +41,6 @@ def with_torch(stream):
 
 
 if __name__ == "__main__":
-    with nullcontext() if sys.argv[1].startswith("jax") else with_torch(fake_cupy.install()):
-        runpy.run_module("benchmarks.gpu_check.workloads")
+    uses_torch = sys.argv[1].startswith(("faults.", "profiled.", "timing."))
+    with with_torch(fake_cupy.install()) if uses_torch else nullcontext():
+        fake_cupy.main()

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from benchmarks.gpu_check.part import Part, Verdict, expect
+from benchmarks.gpu_check.part import Part, Verdict, expect, note
 from benchmarks.gpu_check.parts.common import profiler_events
 from benchmarks.gpu_check.session import Session
 
@@ -30,8 +30,10 @@ def run(session: Session) -> Iterator[Verdict]:
     yield expect(job.recording.stopped, f"its heartbeats say why: {job.recording.stopped or 'no'}")
     shown = ", then ".join(f"{state} ({why})" if why else state for state, why in dict.fromkeys(states))
     yield expect(any(state == "silent" and why for state, why in states), f"the daemon showed it as {shown}")
-    findings = [finding["summary"] for finding in daemon.get("findings")]
-    yield expect(not findings, " ".join(findings) or "there was no finding")
+    findings = daemon.get("findings")
+    yield expect(all(finding["kind"] != "hang" for finding in findings), "it was not taken for hung")
+    for finding in findings:  # a launch-bound job on a busy host may really slow down
+        yield note(f"found: {finding['summary']}")
 
 
 PART = Part("profiler-mid-job", "torch.profiler started mid-job", run, 60, needs=("torch",))

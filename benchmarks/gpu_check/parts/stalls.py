@@ -8,7 +8,7 @@ from benchmarks.gpu_check.recording import Recording, named
 from benchmarks.gpu_check.session import Session
 from jitterscope.events.kinds import GAUGES
 
-STALL_S, IDLE_S = 3.0, 1.6
+STALL_S, IDLE_S = 3.0, 2.0
 _SETTLE_NS = 3 * 10**8
 
 
