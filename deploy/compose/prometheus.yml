@@ -10,6 +10,6 @@ scrape_configs:
     static_configs: [{targets: ["jitterscope:9470"]}]
   - job_name: jitterscope-agent
     static_configs: [{targets: ["agent:9471"]}]
-    # The alerts and dashboards know an agent by its label `host`.
+    # The alerts and dashboards identify an agent by its label `host`.
     relabel_configs:
       - {source_labels: [__address__], regex: "(.*):[0-9]+", target_label: host}

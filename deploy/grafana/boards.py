@@ -1,6 +1,16 @@
 """What the dashboards show. Every query sums or maximises over workers, as a job may move between them."""
 
-from deploy.grafana.panels import bars, board, heat, lines, linked, marks, number, rows, variable
+from deploy.grafana.panels import (
+    annotation,
+    bar_chart,
+    board,
+    heat_map,
+    line_chart,
+    stat_panel,
+    table_panel,
+    variable,
+    with_job_links,
+)
 
 JOB = 'job_name="$job_name"'
 JOBS = 'job_name=~"$job_name"'
@@ -9,24 +19,26 @@ KERNEL = f'{JOB}, kernel=~"$kernel"'
 ONE_JOB = variable("job_name", "Job", "jitterscope_kernels_total")
 
 
-def over(way, by, expr):
+def aggregate(way, by, expr):
     return f"{way} by ({by}) ({expr})" if by else f"{way}({expr})"
 
 
 def rate(metric, by, where=""):
-    return over("sum", by, f"rate(jitterscope_{metric}{where and f'{{{where}}}'}[$__rate_interval])")
+    return aggregate("sum", by, f"rate(jitterscope_{metric}{where and f'{{{where}}}'}[$__rate_interval])")
 
 
 def latest(metric, by, where):
-    return over("max", by, f"jitterscope_{metric}{{{where}}}")
+    return aggregate("max", by, f"jitterscope_{metric}{{{where}}}")
 
 
 def lost(where, by=""):
-    return over("sum", by, f"increase(jitterscope_lost_gpu_seconds_total{{{where}}}[$__range])")
+    return aggregate("sum", by, f"increase(jitterscope_lost_gpu_seconds_total{{{where}}}[$__range])")
 
 
 def slowdown(by, where):
-    return over("max", by, f"jitterscope_step_seconds{{{where}}} / jitterscope_step_baseline_seconds - 1")
+    return aggregate(
+        "max", by, f"jitterscope_step_seconds{{{where}}} / jitterscope_step_baseline_seconds - 1"
+    )
 
 
 def shares(where):
@@ -36,7 +48,7 @@ def shares(where):
 
 def count_findings(where):
     expr = f"count(count by (finding) (jitterscope_finding_open{{{where}}})) or vector(0)"
-    return number("Open findings", "Incidents that are going on now.", "short", expr, bad_from=1)
+    return stat_panel("Open findings", "Incidents that are going on now.", "short", expr, bad_from=1)
 
 
 def findings(where):
@@ -46,7 +58,7 @@ def findings(where):
         f" {latest('finding_slowdown_ratio', 'finding', where)}"
     )
     about = "A row for each GPU to blame. The rank is empty when it is the whole job."
-    return rows("Open findings", about, "percentunit", "slowdown", columns, expr)
+    return table_panel("Open findings", about, "percentunit", "slowdown", columns, expr)
 
 
 def cluster():
@@ -65,23 +77,23 @@ def cluster():
         "Cluster",
         "Which jobs are slow, and which GPUs to drain.",
         count_findings(JOBS),
-        number(
+        stat_panel(
             "Live jobs", "Jobs that report.", "short", f"count(sum by (job_name) ({live}) > 0) or vector(0)"
         ),
-        number("Live GPUs", "Processes on GPUs that report.", "short", f"sum({live}) or vector(0)"),
-        number("GPU time lost", "To findings, in the time shown.", "s", lost(JOBS)),
+        stat_panel("Live GPUs", "Processes on GPUs that report.", "short", f"sum({live}) or vector(0)"),
+        stat_panel("GPU time lost", "To findings, in the time shown.", "s", lost(JOBS)),
         findings(JOBS),
         "Jobs",
-        linked(
-            lines(
+        with_job_links(
+            line_chart(
                 "Step time over baseline",
                 "The 20 jobs that are furthest over their healthy step time.",
                 "percentunit",
                 {"{{job_name}}": f"topk(20, {slowdown('job_name', JOBS)})"},
             )
         ).min(-0.1),
-        linked(
-            lines(
+        with_job_links(
+            line_chart(
                 "Rank skew",
                 "The slowest rank's own time over its group's median, for the 20 worst jobs.",
                 "percentunit",
@@ -89,21 +101,21 @@ def cluster():
             )
         ),
         "Lost time",
-        bars(
+        bar_chart(
             "GPU time lost by cause",
             "In the time shown.",
             "s",
             "{{cause}}",
             f"sort_desc({lost(JOBS, 'cause')} > 0)",
         ),
-        lines(
+        line_chart(
             "Where the GPUs' time goes",
             "Over all chosen jobs.",
             "percentunit",
             {"{{part}}": shares(JOBS)},
             stacked=True,
         ),
-        rows(
+        table_panel(
             "GPU time lost by the GPU to blame",
             "What the jobs lost while they waited for this GPU.",
             "s",
@@ -112,7 +124,7 @@ def cluster():
             by_gpu("sum"),
             width=12,
         ),
-        rows(
+        table_panel(
             "Jobs that each GPU has slowed",
             "A GPU that slows several jobs is likely to be at fault itself.",
             "short",
@@ -130,15 +142,15 @@ def job():
     return board(
         "Job",
         "One job: since when it is slow, on which rank, and why.",
-        number("Step time", "The median of recent steps.", "s", latest("step_seconds", "", RUN)),
-        number(
+        stat_panel("Step time", "The median of recent steps.", "s", latest("step_seconds", "", RUN)),
+        stat_panel(
             "Over baseline", "Against its healthy step time.", "percentunit", slowdown("", RUN), bad_from=0.1
         ),
         count_findings(RUN),
-        number("GPU time lost", "To findings, in the time shown.", "s", lost(JOB)),
+        stat_panel("GPU time lost", "To findings, in the time shown.", "s", lost(JOB)),
         findings(RUN),
         "Steps and ranks",
-        lines(
+        line_chart(
             "Step time",
             "The baseline stays frozen while a finding is open.",
             "s",
@@ -147,20 +159,20 @@ def job():
                 "baseline of {{run}}": latest("step_baseline_seconds", "run", RUN),
             },
         ),
-        lines(
+        line_chart(
             "Rank skew",
             "The slowest rank's own time over its group's median.",
             "percentunit",
             {"run {{run}}": latest("rank_skew_ratio", "run", RUN)},
         ),
-        heat(
+        heat_map(
             "Ranks",
             "Each rank's own time, without its waits for the others, over the run's median.",
             "rank {{rank}} {{host}}",
             f"{own} / on (run) group_left () quantile by (run) (0.5, {own}) - 1",
         ),
         "Time",
-        lines(
+        line_chart(
             "Where the GPUs' time goes",
             "Over all ranks.",
             "percentunit",
@@ -168,7 +180,7 @@ def job():
             stacked=True,
             width=8,
         ),
-        lines(
+        line_chart(
             "GPUs' worth of time being lost",
             "By cause. 2 means as much as two GPUs standing idle.",
             "short",
@@ -176,7 +188,7 @@ def job():
             stacked=True,
             width=8,
         ),
-        lines(
+        line_chart(
             "Sources",
             "A silent source has neither reported for two minutes nor ended.",
             "short",
@@ -185,21 +197,21 @@ def job():
             width=8,
         ),
         "Experts",
-        lines(
+        line_chart(
             "Tokens by rank",
             "The eight busiest ranks' tokens over the mean rank's. Empty unless the job's routing is recorded.",
             "short",
             {"rank {{rank}}": f"topk(8, {latest('expert_load_ratio', 'rank', RUN)})"},
             width=8,
         ),
-        lines(
+        line_chart(
             "Busiest rank of a layer",
             "Its tokens over the mean rank's, as a mean over layers. Each all-to-all waits for it.",
             "short",
             {"run {{run}}": latest("expert_rank_max_mean_ratio", "run", RUN)},
             width=8,
         ),
-        lines(
+        line_chart(
             "Gini of the experts",
             "0 is even routing. Few tokens in a step raise it by chance.",
             "short",
@@ -208,7 +220,7 @@ def job():
         ),
         variables=[ONE_JOB, variable("run", "Run", f"jitterscope_sources{{{JOB}}}", many=True)],
     ).annotation(
-        marks(
+        annotation(
             "Findings",
             latest("finding_open", "finding, kind, cause", RUN),
             "{{kind}}: {{cause}}",
@@ -225,7 +237,7 @@ def kernels():
     return board(
         "Kernels",
         "One job's heaviest kernels. The rest are summed as `other`.",
-        rows(
+        table_panel(
             "Heaviest kernels",
             "GPU time over all ranks, in the time shown.",
             "s",
@@ -234,22 +246,22 @@ def kernels():
             total,
             width=12,
         ),
-        lines(
+        line_chart(
             "GPU time",
             "1 is one GPU kept busy. A collective's time is mostly waiting.",
             "short",
             {"{{kernel}}": rate("kernel_duration_seconds_sum", "kernel", KERNEL)},
             stacked=True,
         ),
-        lines("Median duration", "In the latest windows.", "s", quantile(0.5)),
-        lines("99th percentile", "In the latest windows.", "s", quantile(0.99)),
-        lines(
+        line_chart("Median duration", "In the latest windows.", "s", quantile(0.5)),
+        line_chart("99th percentile", "In the latest windows.", "s", quantile(0.99)),
+        line_chart(
             "Variability",
             "The standard deviation at one grid and block, over the mean.",
             "percentunit",
             {"{{kernel}}": latest("kernel_variability_ratio", "kernel", KERNEL)},
         ),
-        lines(
+        line_chart(
             "Calls",
             "Over all ranks.",
             "ops",
@@ -269,10 +281,12 @@ def health():
     return board(
         "Health",
         "Whether jitterscope itself keeps up and loses nothing.",
-        number("Daemons not ready", "/readyz says why.", "short", "sum(1 - jitterscope_ready)", bad_from=1),
-        number("Kernels taken in", "Each counts once.", "ops", rate("kernels_total", "")),
-        number("Records lost", "In the time shown.", "short", gone, bad_from=1),
-        number(
+        stat_panel(
+            "Daemons not ready", "/readyz says why.", "short", "sum(1 - jitterscope_ready)", bad_from=1
+        ),
+        stat_panel("Kernels taken in", "Each counts once.", "ops", rate("kernels_total", "")),
+        stat_panel("Records lost", "In the time shown.", "short", gone, bad_from=1),
+        stat_panel(
             "Silent sources",
             "They are not being judged.",
             "short",
@@ -280,14 +294,14 @@ def health():
             bad_from=1,
         ),
         "Daemon",
-        lines(
+        line_chart(
             "Writes",
             "HTTP requests by their result.",
             "reqps",
             {"{{result}}": rate("writes_total", "result")},
             width=8,
         ),
-        lines(
+        line_chart(
             "Left out",
             "docs/metrics.md explains each reason.",
             "ops",
@@ -297,7 +311,7 @@ def health():
             },
             width=8,
         ),
-        lines(
+        line_chart(
             "Backlog and disk",
             "Of the embedded daemon.",
             "bytes",
@@ -307,7 +321,7 @@ def health():
             },
             width=8,
         ),
-        lines(
+        line_chart(
             "CPU",
             "A daemon's core runs on one thread, so it is full at about 100%.",
             "percentunit",
@@ -315,9 +329,9 @@ def health():
                 "{{instance}}": f"rate(process_cpu_seconds_total[$__rate_interval]) {ours}",
             },
         ),
-        lines("Memory", "Resident.", "bytes", {"{{instance}}": f"process_resident_memory_bytes {ours}"}),
+        line_chart("Memory", "Resident.", "bytes", {"{{instance}}": f"process_resident_memory_bytes {ours}"}),
         "Kafka",
-        lines(
+        line_chart(
             "Lag",
             "Messages that wait for a worker. Always 0 without Kafka.",
             "short",
@@ -325,7 +339,7 @@ def health():
                 "lag": "sum(jitterscope_consumer_lag_records) or vector(0)",
             },
         ),
-        lines(
+        line_chart(
             "Dead letters",
             "Messages that a worker could not use. Always 0 without Kafka.",
             "ops",
@@ -334,7 +348,7 @@ def health():
             },
         ),
         "Agents",
-        lines(
+        line_chart(
             "Fullest ring",
             "At 100% the collector drops records. The 10 worst nodes.",
             "percentunit",
@@ -343,14 +357,14 @@ def health():
             },
             width=8,
         ),
-        lines(
+        line_chart(
             "Dropped on the nodes",
             "By reason.",
             "ops",
             {"{{reason}}": rate("agent_dropped_total", "reason", host)},
             width=8,
         ),
-        lines(
+        line_chart(
             "Failed sends",
             "Each is tried again.",
             "ops",

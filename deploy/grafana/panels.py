@@ -55,7 +55,7 @@ def variable(name, label, series, *, many=False):
     return made.multi(True).include_all(True).all_value(".*").current(everything) if many else made
 
 
-def marks(name, expr, title, text):
+def annotation(name, expr, title, text):
     made = (
         dashboard.AnnotationQuery()
         .placement(None)
@@ -67,7 +67,7 @@ def marks(name, expr, title, text):
     return made.expr(expr).title_format(title).text_format(text)
 
 
-def number(title, about, unit, expr, *, bad_from=None, width=6):
+def stat_panel(title, about, unit, expr, *, bad_from=None, width=6):
     made = _panel(stat.Panel(), title, about, unit, width, 4).with_target(_query(expr).instant())
     steps = [("green", None), ("red", bad_from)] if bad_from else [("text", None)]
     return (
@@ -75,7 +75,7 @@ def number(title, about, unit, expr, *, bad_from=None, width=6):
     )
 
 
-def lines(title, about, unit, queries, *, stacked=False, width=12):
+def line_chart(title, about, unit, queries, *, stacked=False, width=12):
     """`queries` maps each legend to its expression."""
     made = _panel(timeseries.Panel(), title, about, unit, width, 8).min(0).fill_opacity(60 if stacked else 0)
     for letter, (legend, expr) in zip("ABCDEF", queries.items(), strict=False):
@@ -87,7 +87,7 @@ def lines(title, about, unit, queries, *, stacked=False, width=12):
     return made.stacking(common.StackingConfig().mode(kinds.StackingMode.NORMAL)) if stacked else made
 
 
-def bars(title, about, unit, legend, expr, *, width=12):
+def bar_chart(title, about, unit, legend, expr, *, width=12):
     made = _panel(bargauge.Panel(), title, about, unit, width, 8).min(0).reduce_options(_last())
     made.with_target(_query(expr).legend_format(legend).instant()).thresholds(_thresholds([("orange", None)]))
     return made.orientation(kinds.VizOrientation.HORIZONTAL).display_name(
@@ -95,7 +95,7 @@ def bars(title, about, unit, legend, expr, *, width=12):
     )
 
 
-def heat(title, about, legend, expr):
+def heat_map(title, about, legend, expr):
     made = _panel(statetimeline.Panel(), title, about, "percentunit", 24, 10).per_page(32)
     steps = [("#8090a833", None), ("yellow", 0.05), ("orange", 0.1), ("red", 0.25)]
     made.thresholds(_thresholds(steps)).color_scheme(
@@ -105,7 +105,7 @@ def heat(title, about, legend, expr):
     return made.with_target(_query(expr).legend_format(legend).range())
 
 
-def rows(title, about, unit, value, columns, expr, *, width=24):
+def table_panel(title, about, unit, value, columns, expr, *, width=24):
     """A table of these labels, and last the value, by which it is sorted. A job's name links to its dashboard."""
     made = _panel(table.Panel(), title, about, "string", width, 8).no_value("-")
     made.with_target(_query(expr).format(PromQueryFormat.TABLE).instant())
@@ -122,7 +122,7 @@ def rows(title, about, unit, value, columns, expr, *, width=24):
     return made.sort_by([common.TableSortByFieldState().display_name(value).desc(True)])
 
 
-def linked(panel):
+def with_job_links(panel):
     """Each line of the panel links to its job's dashboard."""
     return panel.data_links(
         [dashboard.DashboardLink("Open the job").placement(None).url(_job_url("__field.labels.job_name"))]

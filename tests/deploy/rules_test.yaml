@@ -129,7 +129,7 @@ tests:
               description: *details
               runbook_url: docs/runbook.md#jitterscopehang
 
-  - name: only a GPU that is itself slow in two jobs stands out
+  - name: only a GPU that is itself slow in two jobs alerts
     interval: 1m
     input_series:
       - series: 'jitterscope_finding_open{job_name="a", cause="device", host="n1", UUID="GPU-a"}'
@@ -167,7 +167,7 @@ tests:
               summary: "Check the agent on n1, and the node itself: 8 of its job processes have stopped reporting, and are not being judged."
               runbook_url: docs/runbook.md#jitterscopeagentsilent
 
-  - name: an agent that is down, and another exporter that is none of our business
+  - name: an agent that is down, and an unrelated exporter that does not alert
     interval: 1m
     input_series:
       - series: 'up{job="agent", host="n1"}'
@@ -426,7 +426,7 @@ tests:
               runbook_url: docs/runbook.md#jitterscopecollectorstopped
       - {eval_time: 15m, alertname: JitterscopeCollectorStopped}
 
-  - name: records that stay late and steps that stay unjudged alert, and a trickle or a burst does not
+  - name: records that stay late and steps that stay unjudged alert, and a few, or one burst, do not
     interval: 1m
     input_series:
       - series: 'jitterscope_job_skipped_total{job_name="late", reason="late", topic="events", partition="1"}'

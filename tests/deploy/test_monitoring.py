@@ -38,7 +38,7 @@ def stack(tmp_path_factory):
             yield stack
 
 
-def play(stack, job, fault):
+def simulate(stack, job, fault):
     """The cluster, and a function that sends its next seconds."""
     cluster = Cluster(Scenario(job, faults=(fault,), layers=2))
     feed = live(cluster, 1e9)
@@ -51,14 +51,14 @@ def delivered(stack, job, status):
     return [one for one in stack.delivered if (one["labels"].get("job_name"), one["status"]) == (job, status)]
 
 
-def filled(expr):
+def with_variables(expr):
     """As Grafana would, with one job chosen and all else at "All"."""
     values = {"job_name": "shown", "__rate_interval": "5m", "__range": "1h"}
     return re.sub(r"\$(\w+)", lambda name: values.get(name[1], ".*"), expr)
 
 
 def test_a_fault_is_delivered_with_what_to_drain_and_resolves_on_recovery(stack):
-    cluster, go = play(stack, "train", Fault("thermal", (5,), 0.3, start=60, stop=130))
+    cluster, go = simulate(stack, "train", Fault("thermal", (5,), 0.3, start=60, stop=130))
     go(6)
     (alert, *_) = until(lambda: delivered(stack, "train", "firing"))
     gpu = cluster.sources[5].gpu
@@ -81,15 +81,15 @@ def test_a_fault_is_delivered_with_what_to_drain_and_resolves_on_recovery(stack)
     }
 
 
-def test_a_hang_is_delivered_with_the_rank_that_never_came(stack):
-    _, go = play(stack, "stuck", Fault("hang", (2,), 300, start=40, stop=41))
+def test_a_hang_is_delivered_with_the_rank_that_never_entered_the_collective(stack):
+    _, go = simulate(stack, "stuck", Fault("hang", (2,), 300, start=40, stop=41))
     go(70)
     (alert, *_) = until(lambda: delivered(stack, "stuck", "firing"))
     assert (alert["labels"]["alertname"], alert["labels"]["rank"]) == ("JitterscopeHang", "2")
 
 
 def test_every_query_of_every_dashboard_returns_data(stack):
-    _, go = play(stack, "shown", Fault("power", (1,), 0.3, start=60))
+    _, go = simulate(stack, "shown", Fault("power", (1,), 0.3, start=60))
     for seconds in (2, 3, 2):
         go(seconds)
         scraped = f'timestamp(jitterscope_kernels_total{{job_name="shown"}}) > {time.time()}'
@@ -98,13 +98,13 @@ def test_every_query_of_every_dashboard_returns_data(stack):
     for name, board in BOARDS.items():
         queries = [target for panel in board["panels"] for target in panel.get("targets", ())]
         for query in queries + board["annotations"].get("list", []):
-            series = stack.query(filled(query["expr"]))
+            series = stack.query(with_variables(query["expr"]))
             assert series and all(math.isfinite(float(one["value"][1])) for one in series), (name, query)
             for label in re.findall(r"{{(\w+)}}", query.get("legendFormat", "")):
                 assert all(label in one["metric"] for one in series), (name, query)
         for variable in board["templating"]["list"][1:]:
             selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-            assert label in stack.query(filled(selector))[0]["metric"]
+            assert label in stack.query(with_variables(selector))[0]["metric"]
 
 
 def lint(url):
@@ -117,13 +117,13 @@ def lint(url):
 
 
 def test_promtool_passes_the_metrics(stack):
-    play(stack, "linted", Fault("device", (1,), 0.3, start=60))[1](6)
+    simulate(stack, "linted", Fault("device", (1,), 0.3, start=60))[1](6)
     lint(stack.url)
 
 
 def test_a_worker_s_lag_and_dead_letters_reach_their_panels_and_the_alert(access, tmp_path):
     lag, letters = (
-        filled(panel["targets"][0]["expr"]).removesuffix(" or vector(0)")
+        with_variables(panel["targets"][0]["expr"]).removesuffix(" or vector(0)")
         for panel in BOARDS["health"]["panels"]
         if panel["title"] in ("Lag", "Dead letters")
     )

@@ -16,7 +16,7 @@ from benchmarks.gpu_check.workloads import ANSWER, answer
 from benchmarks.gpu_check.workloads.model import LARGE, SMALL, Training
 from benchmarks.gpu_check.workloads.spin import Kernels
 
-HEALTHY_STEPS, FAULTY_STEPS = 64, 32
+HEALTHY_STEPS, FAULTY_STEPS = 64, 96
 """At least so many, however slow the GPU."""
 Begin = Callable[[float], object]
 """Starts a fault, given the seconds of a healthy step."""
