@@ -9,7 +9,7 @@ from jitterscope.analysis.analyze import Analysis, SourceFigures
 from jitterscope.analysis.terminal import details, section, table
 from jitterscope.analysis.text import counted
 from jitterscope.analysis.wording import all_clear, evidence_rows, ledger_line, left_out, most_steps
-from jitterscope.events.text import duration, printable, short_name
+from jitterscope.events.text import duration, printable, short_names
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.timeline import PARTS
 
@@ -96,9 +96,10 @@ def _sources(analysis: Analysis) -> Table:
 def _kernels(analysis: Analysis) -> Table:
     total = max(sum(kernel.total_ns for kernel in analysis.kernels), 1)
     shown = table("name", "share", "total", "calls", "p50", "p99")
-    for kernel in analysis.kernels[:_MOST_KERNELS]:
+    kernels = analysis.kernels[:_MOST_KERNELS]
+    for kernel, name in zip(kernels, short_names([kernel.name for kernel in kernels]), strict=True):
         shown.add_row(
-            Text(short_name(kernel.name)),
+            Text(name),
             f"{kernel.total_ns / total:.1%}",
             duration(kernel.total_ns),
             f"{kernel.count:,}",

@@ -42,10 +42,10 @@ COMM_PATTERNS = (
     r"(one|two)_?shot_?all_?reduce",
     r"multimem_all_(reduce|gather)",
     r"(custom|quick|trtllm)_?all_?reduce",
-    r"deep_ep::.*(dispatch|combine|notify)",
+    r"\b(deep_ep|dpsk::ep)::[\w:]*(dispatch|combine|notify)(?!_layout)",
 )
 _P2P = re.compile(r"send|recv|receive", re.IGNORECASE)
-_COPY = re.compile(r"^\[?(cuda )?mem(cpy|set)\b", re.IGNORECASE)
+_COPY = re.compile(r"^\[?(cuda )?mem(cpy|set)\b|^\[(cuda )?unified memory\b", re.IGNORECASE)
 _ALLOCATOR = re.compile(r"^(cuda|hip|cu)(Malloc|Free|HostAlloc|HostMalloc|Mem(Alloc|Free|Create|Map|Unmap))")
 _LOADER = re.compile(r"data[\s_-]?load|next[\s_-]?batch|get[\s_-]?batch", re.IGNORECASE)
 

@@ -1,15 +1,23 @@
 """Names and times as people read them."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 
 _BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)|\{[^{}]*\}")
 _NOISE = re.compile(r"^void |\(anonymous namespace\)::|\b(at::native|at::cuda|at|c10|std)::")
-_WRAPPER = re.compile(
-    r"elementwise_kernel\w*|^reduce_kernel|Kernel2?$|device_kernel$|multi_tensor_apply_kernel"
+_RETURN_TYPE = re.compile(r"^(typename )?(__)?enable_if\w*<.*?>(::type)? (?=[A-Za-z_][\w:]*[<(])")
+_WRAPPER = re.compile(r"elementwise_\w*kernel\w*|^reduce_kernel|multi_tensor_apply_kernel")
+_LAUNCHER = re.compile(r"^(cutlass\w*::(Kernel2?|device_kernel)|ck_tile::kentry)$")
+_LAUNCHED = re.compile(r"(?<![\w:])(?!(?:\w+::)*enable_|(?:conv|gemm|kernel|flash),)[A-Za-z_][\w:]{3,}")
+_LAMBDA_IN = re.compile(r"[^<]*<([A-Za-z_][\w:]*)\(.*\)::[\[{]lambda")
+_TILE_ARGUMENTS = re.compile(
+    r"(?:GemmShape[<,]|tuple<(?=cute::C<))((?: ?(?:cute::C<)?\d+>?,){1,2} ?(?:cute::C<)?\d+)"
 )
-_OPERATION = re.compile(
-    r"cutlass_\w+|\w*Functor\w*|\w+_kernel_(?:cuda|impl)\b|\w+Ops?\b|\w+_kernel\b|\w+_functor"
-)
+_TILE = re.compile(r"(?<![A-Za-z0-9])(?:MT|tilesize)?\d{2,}x\d{1,4}(?:x\d{1,4})?")
+_MANGLED = re.compile(r"(?:L[a-z]|E)(\d+)E(?![a-z])|[ST][0-9A-Z]*_|DF\d+.|(\d{1,3})|.", re.DOTALL | re.ASCII)
+_MAX_NAME_CHARS = 4096
+_OPERATION = re.compile(r"\w*Functor\w*|\w+_kernel_(?:cuda|impl)\b|\w+Ops?\b|\w+_kernel\b|\w+_functor")
 _GENERIC = re.compile(
     r"elementwise|^gpu_|^[AB]?(Unary|Binary)Functor$|^(ReduceOp|reduce_kernel|multi_tensor)"
 )
@@ -30,17 +38,97 @@ def short_name(name: str, width: int = 60) -> str:
     >>> short_name("void at::native::vectorized_elementwise_kernel<4, at::native::AddFunctor<float>>(int)")
     'vectorized_elementwise_kernel[AddFunctor]'
     """
-    whole = short = _NOISE.sub("", name[:4096])
+    whole = _RETURN_TYPE.sub("", _NOISE.sub("", _unmangled(name[:_MAX_NAME_CHARS])))
+    short, arguments = _without_brackets(whole).strip() or name, whole.partition("<")[2]
+    if _LAUNCHER.match(short) and (launched := _LAUNCHED.search(arguments)):
+        shapes = (re.findall("[0-9]+", shape) for shape in _TILE_ARGUMENTS.findall(arguments))
+        tile = next(("x".join(sides) for sides in shapes if len(sides[0]) > 1), "")  # not a cluster's shape
+        short = launched[0] + f"[{tile}]" * bool(tile)
+    elif _WRAPPER.search(short):
+        short += next(
+            (f"[{word}]" for word in _OPERATION.findall(arguments) if not _GENERIC.search(word)), ""
+        )
+    elif function := _LAMBDA_IN.match(whole):
+        short += f"[{function[1]}]"
+    return _cut(printable(short[:_MAX_NAME_CHARS]), width)
+
+
+def short_names(names: Sequence[str], width: int = 60) -> list[str]:
+    """For the rows of one table. Kernels that would read the same get what tells them apart.
+
+    >>> short_names(["void scan<float, 4>(int)", "void scan<float, 8>(int)", "void gemm<int>()"])
+    ['scan (4)', 'scan (8)', 'gemm']
+    """
+    alike: dict[str, list[str]] = defaultdict(list)
+    for name in dict.fromkeys(names):
+        alike[short_name(name, width)].append(name)
+    shown = {}
+    for short, group in alike.items():
+        marks = _differences(group) if len(group) > 1 else [""]
+        for place, (name, mark) in enumerate(zip(group, marks, strict=True), 1):
+            mark = (
+                mark if marks.count(mark) == 1 and (mark or len(group) == 1) else f"{mark} #{place}".strip()
+            )
+            shown[name] = f"{short_name(name, max(width - len(mark) - 3, 24))} ({mark})" if mark else short
+    return [shown[name] for name in names]
+
+
+def _differences(names: Sequence[str]) -> list[str]:
+    """Each name's words at the first two places that set it apart from more of the rest."""
+    words = [
+        re.findall(r"[A-Za-z0-9]+", _NOISE.sub("", _unmangled(name[:_MAX_NAME_CHARS]))) for name in names
+    ]
+    marks = []
+    for own in words:
+        rivals, found = [other for other in words if other is not own], list[str]()
+        for place, word in enumerate(own):
+            left = [other for other in rivals if other[place : place + 1] == [word]]
+            if len(left) < len(rivals) and len(found) < 2:
+                found.append(word[:16])
+            rivals = left
+        marks.append(" ".join(found))
+    return marks
+
+
+def _without_brackets(name: str) -> str:
     for _ in range(32):
-        short, found = _BRACKETS.subn("", short)
+        name, found = _BRACKETS.subn("", name)
         if not found:
             break
-    short = short.strip() or name
-    if _WRAPPER.search(short):
-        inner = _OPERATION.findall(whole.partition("<")[2])
-        short += next((f"[{word}]" for word in inner if not _GENERIC.search(word)), "")
-    short = printable(short[:4096])
-    return short if len(short) <= width else f"{short[: width - 21]}…{short[-20:]}"
+    return name.partition("<")[0] if len(name) > 60 else name  # one that was clipped never closes
+
+
+def _unmangled(name: str) -> str:
+    """The words and numbers of a C++ name that its profiler could not demangle, as `function<word, ...>`."""
+    if not name.startswith("_Z"):
+        return name
+    scopes: list[str] = []
+    arguments: list[str] | None = None
+    at, nested = 2, name.startswith("_ZN")
+    while part := _MANGLED.match(name, at):
+        at = part.end() + int(part[2] or 0)
+        if part[2] and arguments is None and (nested or not scopes):
+            scopes.append(name[part.end() : at])
+        elif scopes and arguments is None:
+            arguments = []
+        elif arguments is not None and (word := part[1] or name[part.end() : at]):
+            arguments.append(word)
+    scopes = [scope for scope in scopes if not scope.startswith("_GLOBAL__N")]
+    return f"{'::'.join(scopes)}<{', '.join(arguments or ())}>" if scopes else name
+
+
+def _cut(short: str, width: int) -> str:
+    """The middle is left out, but never a matrix product's tile."""
+    if len(short) <= width:
+        return short
+    tile = _TILE.search(short)
+    if not tile or len(tile[0]) > width // 2 or tile.start() >= len(short) - 20:
+        return f"{short[: width - 21]}…{short[-20:]}"
+    if (rest := len(short) - tile.start()) <= width // 2:
+        return f"{short[: width - rest - 1]}…{short[-rest:]}"
+    if tile.end() < width:
+        return f"{short[: width - 1]}…"
+    return f"{short[: width - len(tile[0]) - 2]}…{tile[0]}…"
 
 
 def duration(ns: float) -> str:

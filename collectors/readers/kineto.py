@@ -206,7 +206,22 @@ def _describe(timeline: Timeline, metadata: bytes) -> None:
     devices = member(metadata, "deviceProperties")
     for device in devices if isinstance(devices, list) else ():
         if isinstance(device, dict) and isinstance(device.get("id"), int):
-            timeline.gpus[device["id"]] = Gpu(str(device.get("uuid") or ""), str(device.get("name") or ""))
+            timeline.gpus[device["id"]] = Gpu(str(device.get("uuid") or ""), _model(device))
+    # ROCm numbers a kernel's GPU after the host's CPUs, so it may be none of those listed.
+    if len(models := {gpu.model for gpu in timeline.gpus.values()}) == 1:
+        for rows in timeline.rows:
+            for index in (
+                np.unique(rows.gpu).tolist() if len(rows) and rows.category[0] == Category.KERNEL else ()
+            ):
+                timeline.gpus.setdefault(index, Gpu(model=min(models)))
+
+
+def _model(device: dict[str, Any]) -> str:
+    """ROCm may give no name. What it does give still tells models apart."""
+    major, minor, units = (device.get(key) for key in ("computeMajor", "computeMinor", "numSms"))
+    return str(
+        device.get("name") or (f"unnamed (architecture {major}.{minor}, {units} SMs)" if units else "")
+    )
 
 
 def _list_members(timeline: Timeline, groups: Any) -> None:

@@ -10,11 +10,13 @@ import numpy as np
 
 from jitterscope.collectors.reading.database import Database, opened, tables_of
 from jitterscope.collectors.reading.file import TraceFile
+from jitterscope.collectors.reading.nccl_payloads import label_ranges
 from jitterscope.collectors.reading.nvidia import call_name, range_name
 from jitterscope.collectors.reading.timeline import (
     Category,
     Gpu,
     Names,
+    Place,
     Rows,
     Timeline,
     between,
@@ -43,20 +45,23 @@ def read(file: TraceFile) -> Iterator[Timeline]:
     names = Names()
     tables: dict[int, list[Rows]] = defaultdict(list)
     with opened(file) as database:
-        found = [_gpu_work(database, names), _calls(database, names), _nvtx(database, names)]
+        ranges, places = _nvtx(database, names)
+        found = [_gpu_work(database, names), _calls(database, names), ranges]
         if file.detail:
             found += [_waits(database, names), _system_calls(database, names), _mpi(database, names)]
         for rows, ids in (table for some in found for table in some):
             for process, own in groups(np.maximum(ids, 0) >> 24):
                 tables[process].append(rows[own])
         origin = database.integers("TARGET_INFO_SESSION_START_TIME", "utcEpochNs")["utcEpochNs"]
-        ranks = _mpi_ranks(database)
+        ranks, host = _mpi_ranks(database), _host(database)
         for process in sorted(tables, key=lambda process: (_first_gpu(tables[process]), process)):
             yield Timeline(
                 names,
                 tables[process],
                 rank=ranks.get(process),
                 origin_ns=int(origin[0]) if len(origin) and 0 < origin[0] < 2**62 else 0,
+                host=host,
+                places=places.get(process, {}),
                 gpus=_gpus(database, process & _THREAD_BITS),
             )
 
@@ -131,7 +136,7 @@ def _mpi(database: Database, names: Names) -> _Found:
     yield messages, ids
 
 
-def _nvtx(database: Database, names: Names) -> _Found:
+def _nvtx(database: Database, names: Names) -> tuple[_Found, dict[int, dict[str, Place]]]:
     found = database.integers("NVTX_EVENTS", "start", "end", "eventType", "globalTid", "textId")
     places, registered = database.strings("StringIds", "id", found["textId"])
     inline = (text for (text,) in database.select("NVTX_EVENTS", "text", template="CAST({} AS TEXT)"))
@@ -144,7 +149,8 @@ def _nvtx(database: Database, names: Names) -> _Found:
         thread=found["globalTid"] & _THREAD_BITS,
     )
     wanted = marks | np.isin(found["eventType"], _NVTX_RANGES)
-    yield rows[wanted], found["globalTid"][wanted]
+    communicators = label_ranges(database, rows, names, found["globalTid"])
+    return iter([(rows[wanted], found["globalTid"][wanted])]), communicators
 
 
 def _waits(database: Database, names: Names) -> _Found:
@@ -164,6 +170,17 @@ def _waits(database: Database, names: Names) -> _Found:
             awaited[row] = events[event][before - 1]
     rows.set(awaited=awaited[:, 0], peer=small(awaited[:, 1]))
     yield rows, found["globalPid"]
+
+
+def _host(database: Database) -> str:
+    """No other row of its table is fetched: one holds the environment."""
+    table = "TARGET_INFO_SYSTEM_ENV"
+    if not {"name", "value"} <= database.columns(table):
+        return ""
+    return next(
+        (str(row[0] or "") for row in database.query(f"SELECT value FROM {table} WHERE name = 'Hostname'")),
+        "",
+    )
 
 
 def _mpi_ranks(database: Database) -> dict[int, int]:

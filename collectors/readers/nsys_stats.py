@@ -1,7 +1,9 @@
 """The CSV of `nsys stats`: cuda_gpu_trace, and cuda_api_trace and nvtx_pushpop_trace with it or alone."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from jitterscope.collectors.reading.file import TraceFile
 from jitterscope.collectors.reading.nvidia import call_name, range_name
 from jitterscope.collectors.reading.sheet import Sheet, has_table, sheet_of, time_column
-from jitterscope.collectors.reading.timeline import Category, Gpu, Names, Rows, Timeline, small
+from jitterscope.collectors.reading.timeline import Category, Gpu, Names, Rows, Timeline, groups, small
 from jitterscope.events.kinds import Kind, gpu_kind
 from jitterscope.events.table import NO_TIME, Ints, pack_dims
 
@@ -33,7 +35,8 @@ def belongs(file: TraceFile, other: Path) -> bool:
 
 
 def read(file: TraceFile) -> Iterator[Timeline]:
-    timeline = Timeline(Names())
+    timeline, work = Timeline(Names()), Rows()
+    hosts: dict[int, list[Rows]] = defaultdict(list)
     for part in file.parts(recognises):
         sheet = sheet_of(part, _fits)
         name, texts = sheet.labels("name")
@@ -56,8 +59,41 @@ def read(file: TraceFile) -> Iterator[Timeline]:
             )
             _add_gpu_columns(rows, sheet)
         rows.set(name=timeline.names.codes(texts)[name])
-        timeline.rows.append(rows[sheet.whole_rows(whole)])
-    yield timeline
+        rows.keep(sheet.whole_rows(whole))
+        if "gpu" in rows.given:
+            work = Rows.join([work, rows])
+        else:
+            for pid, own in groups(sheet.integers("pid", 0)[whole]):
+                hosts[pid].append(rows[own])
+    yield from _by_gpu(timeline, work, [Rows.join(hosts[pid]) for pid in sorted(hosts)], file)
+
+
+def _by_gpu(whole: Timeline, work: Rows, hosts: list[Rows], file: TraceFile) -> Iterator[Timeline]:
+    """The report of GPU work names no process, so each GPU is taken as a rank."""
+    gpus = np.unique(work.gpu[work.gpu >= 0]).tolist()
+    if len(gpus) < 2:
+        yield replace(whole, rows=[work, *hosts])
+        return
+    parts = [work[own] for _, own in groups(np.maximum(work.gpu, gpus[0]))]
+    if len(hosts) == 1:
+        hosts = _shared(hosts[0], parts)
+    # Launchers start their workers, and give them the GPUs, in order of rank.
+    paired = len(hosts) == len(parts)
+    for place, part in enumerate(parts):
+        yield replace(whole, rows=[part, hosts[place]] if paired else [part])
+    if hosts and not paired:
+        file.warn(
+            f"its {len(hosts)} processes cannot be tied to its {len(gpus)} GPUs; read the SQLite export"
+        )
+        yield from (replace(whole, rows=[host]) for host in hosts)
+
+
+def _shared(host: Rows, parts: list[Rows]) -> list[Rows]:
+    """Of one process on several GPUs. Each gets its launches and all ranges; the first, the other calls."""
+    owner = np.zeros(len(host), np.int64)
+    for place, part in enumerate(parts):
+        owner[np.isin(host.correlation, part.correlation[part.correlation > 0])] = place
+    return [host[(owner == place) | (host.category == Category.RANGE)] for place in range(len(parts))]
 
 
 def _add_gpu_columns(rows: Rows, sheet: Sheet) -> None:

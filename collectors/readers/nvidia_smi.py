@@ -5,12 +5,19 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from jitterscope.collectors.reading.delimited import column_key
 from jitterscope.collectors.reading.file import TraceFile
-from jitterscope.collectors.reading.gauges import gauge_rows, readings_in, wall_clock_ns
-from jitterscope.collectors.reading.sheet import has_table, sheet_of
+from jitterscope.collectors.reading.gauges import (
+    REASON_BITS,
+    gauge_rows,
+    readings_in,
+    wall_clock_ns,
+    warn_unread,
+)
+from jitterscope.collectors.reading.sheet import Sheet, has_table, sheet_of
 from jitterscope.collectors.reading.timeline import Gpu, Names, Timeline
 from jitterscope.events.errors import InputError
-from jitterscope.events.table import NO_TIME
+from jitterscope.events.table import NO_TIME, Floats, Ints, Mask
 
 TELEMETRY = True
 _GAUGES = {
@@ -21,17 +28,25 @@ _GAUGES = {
     "clock_reasons": ("clocks_event_reasons_active", "clocks_throttle_reasons_active"),
 }
 _TIME = re.compile(r"(\d{4})[/-](\d\d?)[/-](\d\d?)[ T](\d\d?):(\d\d):(\d\d)(?:[.,](\d{1,9}))?", re.ASCII)
+_REASON = re.compile(rf"clocks_(?:event|throttle)_reasons_({'|'.join(REASON_BITS)})")
+_IDENTITIES = ("uuid", "gpu_uuid", "pci_bus_id", "gpu_bus_id", "serial", "gpu_serial", "pci_bus")
+_NOT_NEEDED = re.compile(r"timestamp|index|(gpu_)?name|driver_version|pstate|(utilization|memory)_\w+")
 _NO_INDEX = 2**20
-"""Where GPUs that are known only by UUID are numbered from, so that no real index matches."""
+"""Where GPUs with no index are numbered from, so that no real index matches."""
+_ONE_QUERY_NS = 50_000_000
+
+
+def _stems(columns: Collection[str]) -> dict[str, str]:
+    return {re.sub(r"_(mhz|w|c)$", "", column): column for column in columns}
 
 
 def _columns(columns: Collection[str]) -> dict[str, str]:
-    found = {re.sub(r"_(mhz|w|c)$", "", column): column for column in columns}
+    found = _stems(columns)
     return {gauge: found[stem] for gauge, stems in _GAUGES.items() for stem in stems[::-1] if stem in found}
 
 
 def _fits(columns: Collection[str]) -> bool:
-    return bool(_columns(columns))
+    return bool(_columns(columns)) or any(map(_REASON.fullmatch, columns))
 
 
 def recognises(file: TraceFile) -> bool:
@@ -50,17 +65,53 @@ def read(file: TraceFile) -> Iterator[Timeline]:
             "a spreadsheet may have rewritten it"
         )
     whole = sheet.whole_rows(time_ns != NO_TIME)
-    codes, uuids = sheet.labels("uuid")
-    gpu = sheet.ids("index")
-    if "index" not in sheet.columns and "uuid" in sheet.columns:
-        gpu = codes + (_NO_INDEX if len(np.unique(codes[whole])) > 1 else 0)
-    for index, row in zip(*np.unique(gpu[whole], return_index=True), strict=True):
+    gpu = (
+        sheet.ids("index")[whole]
+        if "index" in sheet.columns
+        else _unindexed(sheet, whole, time_ns[whole], file)
+    )
+    codes, uuids = sheet.labels("uuid" if "uuid" in sheet.columns else "gpu_uuid")
+    for index, row in zip(*np.unique(gpu, return_index=True), strict=True):
         timeline.gpus[int(index)] = Gpu(uuids[codes[whole][row]])
     readings = {
         gauge: readings_in(sheet, column, whole, file) for gauge, column in _columns(sheet.columns).items()
     }
-    timeline.rows = gauge_rows(timeline.names, time_ns[whole], gpu[whole], readings)
+    if "clock_reasons" not in readings:
+        readings["clock_reasons"] = _reasons(sheet, whole, file)
+    known = {*_IDENTITIES, *(stem for stems in _GAUGES.values() for stem in stems)}
+    unread = [column for stem, column in _stems(sheet.columns).items() if stem not in known]
+    warn_unread(file, [c for c in unread if not _REASON.fullmatch(c) and not _NOT_NEEDED.fullmatch(c)])
+    timeline.rows = gauge_rows(timeline.names, time_ns[whole], gpu, readings)
     yield timeline
+
+
+def _unindexed(sheet: Sheet, whole: Mask, time_ns: Ints, file: TraceFile) -> Ints:
+    """The order of a log's GPUs does not give their indices, as `-i` may have left some out."""
+    column = next((column for column in _IDENTITIES if column in sheet.columns), "")
+    codes = np.unique(sheet.labels(column)[0][whole], return_inverse=True)[1]
+    if not column and len(gaps := np.sort(np.abs(np.diff(time_ns)))):
+        # One query gives a row for each GPU, moments apart.
+        short, long = gaps[len(gaps) * 2 // 5], gaps[len(gaps) * 19 // 20]
+        if short < _ONE_QUERY_NS and 4 * short <= long:
+            codes = np.arange(len(codes)) % 2
+    if not codes.any():
+        return codes - (not column.endswith("uuid"))
+    if not column.endswith("uuid"):
+        file.warn("it holds several GPUs and no index, so none is joined; add index and uuid to --query-gpu")
+    return codes + _NO_INDEX
+
+
+def _reasons(sheet: Sheet, whole: Mask, file: TraceFile) -> Floats:
+    """The mask, from a column of Active and Not Active for each reason; NaN where none says."""
+    mask, told = np.zeros(whole.sum(), np.int64), np.zeros(whole.sum(), bool)
+    for column in sheet.columns:
+        if reason := _REASON.fullmatch(column):
+            codes, texts = sheet.labels(column)
+            cells = np.array([*map(column_key, texts)])[codes[whole]]
+            mask[cells == "active"] |= REASON_BITS[reason[1]]
+            told |= (said := np.isin(cells, ("active", "not_active")))
+            file.skip("malformed", (~said & ~np.isin(cells, ("", "n_a", "not_supported"))).sum())
+    return np.where(told, mask, np.nan)
 
 
 def _parse_time(text: str) -> int:

@@ -1,4 +1,4 @@
-"""rocprofv3's CSV: the kernel trace, with the traces of copies, HIP calls and markers beside it."""
+"""rocprofv3's CSV: the kernel trace, with the traces of copies, calls and markers beside it."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from jitterscope.collectors.reading.file import TraceFile
-from jitterscope.collectors.reading.rocm import copy_name, shapes
+from jitterscope.collectors.reading.rocm import call_category, copy_name, shapes
 from jitterscope.collectors.reading.sheet import Sheet, has_table, sheet_of
 from jitterscope.collectors.reading.timeline import Category, Gpu, Names, Rows, Timeline, between, small
 from jitterscope.events.table import NO_TIME
 
 _TITLES = ("kernel_name", "direction", "function")
-_SIBLING = re.compile("memory_copy_trace|hip_api_trace|marker_api_trace|agent_info")
+_SIBLING = re.compile("memory_copy_trace|(hip|hsa|rccl|marker|rocdecode|rocjpeg)_api_trace|agent_info")
 
 
 def _fits(columns: Collection[str]) -> bool:
@@ -68,9 +68,7 @@ def _rows(sheet: Sheet, names: Names) -> Rows:
         rows.set(category=Category.COPY, gpu=gpu, stream=sheet.ids("stream_id"))
     else:
         codes, domains = sheet.labels("domain")
-        marks = np.array([bool(re.match("MARKER", domain)) for domain in domains])[codes]
-        rows.set(
-            category=np.where(marks, Category.RANGE, Category.RUNTIME), thread=sheet.integers("thread_id", 0)
-        )
+        category = np.array([*map(call_category, domains)])[codes]
+        rows.set(category=category, thread=sheet.integers("thread_id", 0))
     rows.set(name=names.codes(texts)[name])
     return rows[sheet.whole_rows(whole)]

@@ -6,21 +6,31 @@ from collections.abc import Iterator
 import numpy as np
 
 from jitterscope.collectors.reading.file import TraceFile
-from jitterscope.collectors.reading.gauges import gauge_rows, wall_clock_ns
+from jitterscope.collectors.reading.gauges import gauge_rows, wall_clock_ns, warn_unread
 from jitterscope.collectors.reading.timeline import Names, Timeline
 from jitterscope.events.errors import InputError
-from jitterscope.events.table import NO_TIME
+from jitterscope.events.table import NO_TIME, Floats
+from jitterscope.events.text import listed
 
 TELEMETRY = True
-_SIGN = re.compile(rb"RAM \d+/\d+MB .{0,400}GR3D")
+_SIGN = re.compile(rb"RAM \d+/\d+MB .{0,400}(GR3D|CPU \[)")
 _TIME = re.compile(rb"\s*(\d\d)-(\d\d)-(\d{4}) (\d\d):(\d\d):(\d\d) ")
 _POWER = rb" (?:%s) (\d{1,9})(?:mW)?/"
 _GAUGES = {  # what to look for, the best first, and its unit
-    "sm_mhz": ([rb"GR3D_FREQ \d+%@\[?(\d{1,5})[\], ]"], 1),
+    "sm_mhz": ([rb"GR3D(?:_FREQ)? (?:\d+%)?@\[?(\d{1,5})[\], ]"], 1),
     "mem_mhz": ([rb"EMC_FREQ (?:\d+%)?@(\d{1,5}) "], 1),
     "temperature_c": ([rb" (?:gpu|GPU)@(\d{1,3}(?:\.\d{1,9})?)C"], 1),
-    "power_w": ([_POWER % rb"VDD_GPU\w*|VDD_CPU_GPU_CV|POM_5V_GPU|GPU", _POWER % rb"VDD_IN|POM_5V_IN"], 1e-3),
+    "power_w": (
+        [_POWER % rb"VDD_GPU\w*|VDD_CPU_GPU_CV|POM_5V_GPU|GPU", _POWER % rb"VDD_IN|POM_5V_IN|VIN"],
+        1e-3,
+    ),
 }
+_KNOWN_FIELDS = re.compile(
+    rb"\b(?:I?RAM|SWAP) \d+/\d+[kM]B|\((?:lfb|cached) [^)]{0,40}\)|\bCPU \[[^\]]{0,2000}\]|\bMTS fg \d+% bg \d+%"
+    rb"|\b(?:EMC|GR3D2?|VIC|APE|NV(?:ENC|DEC|JPG|DLA)|OFA|PVA|SE|MSENC)\d?(?:_FREQ)? (?:off|[\d%@\[\],]+)(?!\S)"
+    rb"|\b[\w-]{1,40}@-?[\d.]+C\S*|\b\w{1,40} \d+(?:mW)?(?:/\d+(?:mW)?)+"
+)
+_MOST_LINES_CHECKED = 50
 
 
 def recognises(file: TraceFile) -> bool:
@@ -44,7 +54,21 @@ def read(file: TraceFile) -> Iterator[Timeline]:
         gauge: np.array([_reading(line, patterns) for line in lines]) * unit
         for gauge, (patterns, unit) in _GAUGES.items()
     }
+    _warn_of_gaps(file, lines, readings)
     yield Timeline(names := Names(), gauge_rows(names, time_ns, -1, readings), local_time=True)
+
+
+def _warn_of_gaps(file: TraceFile, lines: list[bytes], readings: dict[str, Floats]) -> None:
+    if lacking := [gauge for gauge, values in readings.items() if np.isnan(values).all()]:
+        file.warn(f"it gives no {listed(lacking)}; tegrastats shows some readings only to root")
+    sample = lines[
+        : max(len(lines) - 1, 1) : len(lines) // _MOST_LINES_CHECKED + 1
+    ]  # the last may be cut off
+    left = [_KNOWN_FIELDS.sub(b"", _TIME.sub(b"", line[:4096], count=1)) for line in sample]
+    words = [
+        word.decode(errors="replace") for line in left for word in re.findall(rb"(?<!\S)[A-Za-z]\w*", line)
+    ]
+    warn_unread(file, words)
 
 
 def _parse_time(line: bytes) -> int:

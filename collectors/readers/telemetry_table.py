@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from jitterscope.collectors.reading.file import TraceFile
-from jitterscope.collectors.reading.gauges import gauge_rows, readings_in
+from jitterscope.collectors.reading.gauges import gauge_rows, readings_in, warn_unread
 from jitterscope.collectors.reading.sheet import has_table, sheet_of, time_column
 from jitterscope.collectors.reading.timeline import Names, Timeline, groups, small
 from jitterscope.events.kinds import GAUGES
@@ -23,6 +23,8 @@ def recognises(file: TraceFile) -> bool:
 
 def read(file: TraceFile) -> Iterator[Timeline]:
     sheet, names = sheet_of(file, _fits), Names()
+    known = (time_column(sheet.columns, "time"), "rank", "gpu", *GAUGES)
+    warn_unread(file, [column for column in sheet.columns if column not in known])
     time_ns, rank = sheet.times("time", instants=True), small(sheet.integers("rank", -1))
     whole = sheet.whole_rows((time_ns != NO_TIME) & ((rank >= 0) | (rank < 0).all()))
     readings = {gauge: readings_in(sheet, gauge, whole, file) for gauge in GAUGES if gauge in sheet.columns}

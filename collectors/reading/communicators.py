@@ -37,6 +37,27 @@ def number_over_replicas(processes: Sequence[Process], losses: Losses) -> None:
     )
 
 
+def number_peers(processes: Sequence[Process]) -> None:
+    """Turns places within a communicator into ranks. A peer whose recording is not there becomes unknown."""
+    ranks: dict[str, dict[int, int]] = defaultdict(dict)
+    for process in processes:
+        for name, place in (process.about.places or {}).items():
+            ranks[name][place.rank] = process.rank
+    members = {name: sorted(set(found.values())) for name, found in ranks.items()}
+    for process in processes:
+        if (places := process.about.places) is None:
+            continue
+        process.about.members = {
+            name: members[name] for name in places if len(members[name]) == places[name].size
+        }
+        for rows in (process.work, process.host):
+            if len(own := np.flatnonzero((rows.communicator >= 0) & (rows.peer >= 0))):
+                pairs = zip(rows.communicator[own].tolist(), rows.peer[own].tolist(), strict=True)
+                peer = rows.peer.copy()
+                peer[own] = [ranks[process.vocabulary.texts[code]].get(place, -1) for code, place in pairs]
+                rows.set(peer=peer)
+
+
 def tell_apart(processes: Sequence[Process]) -> None:
     """The parts of a split process group may share its name. Each gets its lowest rank added."""
     lowest: dict[str, set[int]] = defaultdict(set)

@@ -28,11 +28,16 @@ class Database:
             name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type='table'")
         }
 
+    def columns(self, table: str) -> set[str]:
+        """In lower case."""
+        rows = self._connection.execute(f"PRAGMA table_info({table})") if table in self.tables else ()
+        return {row[1].lower() for row in rows}
+
     def select(self, table: str, *columns: str, template: str = "{}") -> Iterator[tuple[Any, ...]]:
         """Nothing if the table is missing, and NULL for a missing column. It stops at damage."""
         if table not in self.tables:
             return
-        have = {row[1].lower() for row in self._connection.execute(f"PRAGMA table_info({table})")}
+        have = self.columns(table)
         terms = [template.format(f"[{column}]" if column.lower() in have else "NULL") for column in columns]
         yield from self.query(f"SELECT {', '.join(terms)} FROM {table}")
 
@@ -50,13 +55,15 @@ class Database:
         cells = itertools.chain.from_iterable(self.select(table, *columns, template=template))
         return dict(zip(columns, np.fromiter(cells, np.int64).reshape(-1, len(columns)).T, strict=True))
 
-    def strings(self, table: str, key: str, ids: Ints) -> tuple[Ints, list[str | None]]:
+    def strings(
+        self, table: str, key: str, ids: Ints, column: str = "value"
+    ) -> tuple[Ints, list[str | None]]:
         """Each id's index into the texts. Only these are fetched: others hold the job's environment."""
         distinct, places = np.unique(ids, return_inverse=True)
         found: dict[int, str] = {}
         for begin in range(0, len(distinct) if table in self.tables else 0, 10_000):
             wanted = ",".join(map(str, distinct[begin : begin + 10_000].tolist()))
-            sql = f"SELECT {key}, CAST(value AS TEXT) FROM {table} WHERE {key} IN ({wanted})"
+            sql = f"SELECT {key}, CAST({column} AS TEXT) FROM {table} WHERE {key} IN ({wanted})"
             found.update((code, text) for code, text in self.query(sql))
         return places, [found.get(code) for code in distinct.tolist()]
 

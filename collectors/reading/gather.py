@@ -76,6 +76,7 @@ def gather(
     if whole.refusals and not whole.processes:
         raise InputError(whole.refusal())
     whole.processes = ranks.number(whole.processes, whole.losses)
+    communicators.number_peers(whole.processes)
     communicators.number_over_replicas(whole.processes, whole.losses)
     communicators.tell_apart(whole.processes)
     return whole

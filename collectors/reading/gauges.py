@@ -1,7 +1,7 @@
 """What the readers of telemetry share."""
 
 import calendar
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 import numpy as np
@@ -11,6 +11,24 @@ from jitterscope.collectors.reading.file import TraceFile
 from jitterscope.collectors.reading.sheet import Sheet
 from jitterscope.collectors.reading.timeline import Category, Names, Rows
 from jitterscope.events.table import NO_TIME, Floats, Ints, Mask
+from jitterscope.events.text import listed
+
+REASON_BITS = {
+    "gpu_idle": 0x1,
+    "applications_clocks_setting": 0x2,
+    "sw_power_cap": 0x4,
+    "hw_slowdown": 0x8,
+    "sync_boost": 0x10,
+    "sw_thermal_slowdown": 0x20,
+    "hw_thermal_slowdown": 0x40,
+    "hw_power_brake_slowdown": 0x80,
+}
+"""NVML's reasons for a low clock, by nvidia-smi's names."""
+
+
+def warn_unread(file: TraceFile, fields: Sequence[str]) -> None:
+    if fields := [field[:60] for field in dict.fromkeys(fields) if field]:
+        file.warn(f"this telemetry is not understood, and is left out: {listed(fields, 12)}")
 
 
 def gauge_rows(names: Names, time_ns: Ints, gpu: ArrayLike, readings: Mapping[str, Floats]) -> list[Rows]:

@@ -1,9 +1,10 @@
-"""What rocprofv3's two outputs share."""
+"""What rocprofv3's outputs share."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from jitterscope.collectors.reading.timeline import Category
 from jitterscope.events.table import Ints, pack_dims
 
 
@@ -15,6 +16,13 @@ def shapes(threads: Sequence[Ints], workgroup: Sequence[Ints]) -> dict[str, Ints
     """
     blocks = [-(-count // np.maximum(size, 1)) for count, size in zip(threads, workgroup, strict=True)]
     return {"grid": pack_dims(*blocks), "block": pack_dims(*workgroup)}
+
+
+def call_category(domain: str) -> Category:
+    """HSA's and RCCL's calls lie under or over HIP's, which are the launches."""
+    if domain.startswith("MARKER"):
+        return Category.RANGE
+    return Category.FUNCTION if domain.startswith(("HSA", "RCCL", "ROC")) else Category.RUNTIME
 
 
 def copy_name(direction: str) -> str:

@@ -75,7 +75,9 @@ def _owners(process: Process, index: int, targets: Sequence[Target]) -> list[Tar
         return same
     if process.rank >= 0:
         own = [target for target in targets if target.rank == process.rank]
-        several = len({target.index for target in own}) > 1 or len(process.about.gpus) > 1
+        if index >= 0 and len(process.about.gpus) > 1:
+            return [t for t in own if index == (t.rank if t.index < 0 else t.index)]
+        several = len({target.index for target in own}) > 1
         return [t for t in own if index < 0 or t.index in (index, -1) or not several]
     own = [
         target

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -206,6 +206,13 @@ class Gpu:
     model: str = ""
 
 
+class Place(NamedTuple):
+    """A process's rank within a communicator, and how many ranks that has."""
+
+    rank: int
+    size: int
+
+
 @dataclass
 class Timeline:
     """What one file holds of one process."""
@@ -225,6 +232,8 @@ class Timeline:
     """Whether an inference engine marked its iterations."""
     members: dict[str, list[int]] = field(default_factory=dict)
     """The ranks of each communicator, where the file lists them."""
+    places: dict[str, Place] | None = None
+    """By communicator, where known, if the kernels' peers are numbered within it and not over the job."""
     world: int = 0
     gpus: dict[int, Gpu] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)

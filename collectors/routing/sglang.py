@@ -1,4 +1,4 @@
-"""SGLang's expert distribution recorder: a file of torch.save, read with no PyTorch and running nothing."""
+"""SGLang's expert distribution recorder: JSON, or a file of torch.save, read with no PyTorch and running nothing."""
 
 import io
 import math
@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from jitterscope.collectors.reading.file import TraceFile
@@ -61,16 +62,38 @@ def _tensor(storage: Any, offset: int, shape: tuple[int, ...], strides: tuple[in
 
 
 def recognises(file: TraceFile) -> bool:
-    return file.head.startswith(b"PK\x03\x04") and b"data.pkl" in file.head[:1024]
+    return _is_json(file) or (file.head.startswith(b"PK\x03\x04") and b"data.pkl" in file.head[:1024])
 
 
-def read(file: TraceFile) -> Iterator[Counts]:
+def _is_json(file: TraceFile) -> bool:
+    return file.text_head.lstrip().startswith(b"{") and b'"logical_count"' in file.text_head
+
+
+def _from_json(file: TraceFile) -> Any:
+    """The form that --init-expert-location takes."""
+    pieces, commas = [], 0
+    for piece in file.text_chunks():
+        pieces.append(piece)
+        check_size(commas := commas + piece.count(b","))
+    try:
+        return np.array(msgspec.json.decode(b"".join(pieces)).get("logical_count"), float)
+    except (msgspec.DecodeError, ValueError, TypeError) as error:
+        raise InputError(
+            f"it is cut off, or logical_count is no table of numbers: {str(error)[:200]}"
+        ) from None
+
+
+def _from_torch(file: TraceFile) -> Any:
     try:
         with file.unzipped() as path, zipfile.ZipFile(path) as archive:
             saved = _Tensors(archive, archive.namelist()[0]).load()
     except (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, EOFError, RuntimeError) as error:
         raise InputError(f"it is cut off or corrupt: {error}") from None
-    tokens = saved.get("logical_count") if isinstance(saved, dict) else None
+    return saved.get("logical_count") if isinstance(saved, dict) else None
+
+
+def read(file: TraceFile) -> Iterator[Counts]:
+    tokens = _from_json(file) if _is_json(file) else _from_torch(file)
     if not isinstance(tokens, np.ndarray) or tokens.ndim not in (2, 3) or not tokens.size:
         raise InputError(f"it has no logical_count by step, layer and expert; {_MODE}")
     if not (np.abs(tokens) < MAX_CELLS**2).all():

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import struct
 from contextlib import closing
 from pathlib import Path
 
@@ -105,6 +106,69 @@ def nsys(path, **more):
     return database(path, **(tables | more))
 
 
+def rocpd(path):
+    tables = {
+        "string": [
+            "id string",
+            (1, "MARKER_CORE_RANGE_API"),
+            (2, "HIP_RUNTIME_API"),
+            (3, "hipLaunchKernel"),
+            (4, "MEMORY_COPY_DEVICE_TO_HOST"),
+        ],
+        "info_node": ["id hostname", (1, "node-a")],
+        "info_agent": ["id type type_index product_name", (0, "CPU", 0, "EPYC"), (3, "GPU", 1, "MI300X")],
+        "info_kernel_symbol": ["id kernel_name display_name", (1, "gemm.kd", None)],
+        "event": [
+            "id category_id stack_id extdata",
+            (1, 1, 6, '{"message":"forward"}'),
+            (2, 2, 7, "{}"),
+            (3, None, 7, "{}"),
+        ],
+        "region": ["start end tid name_id event_id", (10, 40, 5, None, 1), (20, 25, 5, 3, 2)],
+        "kernel_dispatch": [
+            "start end agent_id kernel_id event_id grid_size_x workgroup_size_x",
+            (50, 60, 3, 1, 3, 1024, 256),
+        ],
+        "memory_copy": ["start end name_id src_agent_id dst_agent_id size", (70, 80, 4, 3, 0, 64)],
+    }
+    return database(path, **{f"rocpd_{name}_0001": table for name, table in tables.items()})
+
+
+def nsys_nccl(path):
+    """The process of GPU 0 is the second of its communicator. It sends in a group, and then gathers."""
+    first, second = (1 << 48 | 200 << 24) + 5, (1 << 48 | 100 << 24) + 5
+
+    def payload(schema, layout, *values):
+        data = struct.pack(f"<Q{layout}", 0xABC, *values)
+        return struct.pack("<4Q", 1, schema, len(data), 32) + data
+
+    fields = {
+        1: [("No. of ranks", 5, 8), ("Rank", 5, 12)],
+        2: [("Message size [bytes]", 22, 8)],
+        3: [("Message size [bytes]", 22, 8), ("Peer rank", 5, 16)],
+    }
+    entries = [
+        (schema, *field)
+        for schema, own in fields.items()
+        for field in [("NCCL communicator ID", 18, None), *own]
+    ]
+    ranges = [
+        (1, 9, "ncclCommInitRank", first, payload(1, "ii", 2, 1)),
+        (1, 9, "ncclCommInitRank", second, payload(1, "ii", 2, 0)),
+        (100, 101, "ncclGroupStart", first, None),
+        (102, 103, "ncclSend", first, payload(3, "Qi", 500, 0)),
+        (110, 140, "ncclGroupEnd", first, None),
+        (210, 240, "ncclAllGather", first, payload(2, "Q", 40)),
+    ]
+    return nsys(
+        path,
+        StringIds=["id value", (1, "ncclDevKernel"), (2, "cudaLaunchKernel")],
+        TARGET_INFO_SYSTEM_ENV=["name value", ("DeviceEnvironment", "TOKEN=secret"), ("Hostname", "node-a")],
+        NVTX_PAYLOAD_SCHEMA_ENTRIES=["schemaId name type offset", *entries],
+        NVTX_EVENTS=["eventType start end text globalTid binaryData", *((59, *row) for row in ranges)],
+    )
+
+
 def nvprof(path):
     owner = bytes([9, 0, 0, 0, 255, 255, 255, 255])
     return database(
@@ -185,6 +249,11 @@ TEGRASTATS = "".join(
     "cpu@50.2C gpu@61.8C VDD_IN 6389mW/6389mW VDD_CPU_GPU_CV 1993mW/1900mW\n"
     for second, mhz in ((20, 1020), (20, 918), (21, 306))
 )
+DMON = """#Date       Time        gpu    pwr  gtemp  mtemp     sm   mclk   pclk  pviol  tviol
+#YYYYMMDD   HH:MM:SS    Idx      W      C      C      %    MHz    MHz      %   bool
+ 20240610   06:13:20      0    640      -      -     99   2619   1980      0      0
+ 20240610   06:13:20      1    500     88      -     99   2619   1365     12      1
+"""
 PROJECTIONS = {
     "run.sts": 'PROJECTIONS_ID\nPROCESSORS 2\nCHARE 0 "Ping" -1\nENTRY CHARE 4 "recv(Msg* m)" 0 0\n'
     "EVENT 3 my phase\nEND\n",

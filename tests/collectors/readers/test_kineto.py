@@ -171,3 +171,12 @@ def test_a_kernel_far_from_all_others_in_time_is_dropped(tmp_path):
 def test_input_past_a_limit_is_refused_with_the_limit(tmp_path, content, limit):
     with pytest.raises(InputError, match=limit):
         loaded(tmp_path, content())
+
+
+@pytest.mark.parametrize(
+    ("name", "model"), [("MI300X", "MI300X"), ("", "unnamed (architecture 9.4, 304 SMs)")]
+)
+def test_rocm_s_gpu_has_a_model_though_its_number_is_not_listed(tmp_path, name, model):
+    device = {"id": 0, "name": name, "computeMajor": 9, "computeMinor": 4, "numSms": 304}
+    trace = kineto(kernel("gemm", 10, 5, device=2), deviceProperties=[device])
+    assert loaded(tmp_path, trace).captures[0].source.model == model

@@ -1,5 +1,7 @@
 """Communicators, peers, hosts, replicas, declared work, and the ranges over gaps."""
 
+from pathlib import Path
+
 import pytest
 
 import jitterscope
@@ -161,3 +163,12 @@ def test_converting_keeps_the_labels(tmp_path, content, writer):
     original = loaded(tmp_path, content)
     getattr(jitterscope.read(tmp_path / "file"), writer)(tmp_path / "converted")
     assert labels(load([tmp_path / "converted"])) == labels(original)
+
+
+@pytest.mark.parametrize("form", ["parquet", "json"])
+@pytest.mark.parametrize(("version", "communicator"), [(1, None), (2, "pp")])
+def test_each_version_of_converted_files_opens(form, version, communicator):
+    """They were made of TABLE, version 1 by the release 0.1.0."""
+    recording = load([Path(__file__).with_name("converted") / f"version-{version}.{form}"])
+    assert [capture.source.rank for capture in recording.captures] == [0, 1, 2]
+    assert rows(recording, "name", "value", "communicator")[1] == ("my_send", 64, communicator)

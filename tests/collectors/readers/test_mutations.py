@@ -45,6 +45,12 @@ TEXTS = {
     },
     "nvidia-smi": {"a": (DAMAGED / "gaps-in-telemetry/nvidia-smi.csv").read_text(), "b": KERNELS},
     "tegrastats": {"a": samples.TEGRASTATS, "b": f"name,start_ns,duration_ns\nk,{EPOCH_NS},5\n"},
+    "dmon": {"a": samples.DMON, "b": KERNELS},
+    "labelled kernels": {
+        "a": "name,start_ns,duration_ns,rank,replica,host,communicator,peer,tokens,context\n"
+        "k,1,2,0,1,h,c,1,8,9\nk,1,2,0,2,h,c,1,8,9\n"
+    },
+    "steps": {"a": "step,duration_ms,tokens\n1,2.5,8\n2,3,9\n"},
     "nsys stats": {"a": samples.NSYS_GPU_TRACE},
     "rocprof csv": {"a": (DAMAGED / "rocprof-backwards.csv").read_text()},
     "rocprof json": {"a": samples.rocprof_json()},
@@ -54,6 +60,8 @@ TEXTS = {
 BUILT = {
     "gzip": lambda path: path.write_bytes(gzip.compress(TEXTS["kineto"]["a"].encode(), mtime=0)),
     "nsys sqlite": samples.nsys,
+    "nsys with nccl": samples.nsys_nccl,
+    "rocpd": samples.rocpd,
     "nvprof": samples.nvprof,
     "parquet": lambda path: parquet.write_table(
         csv.read_csv(DAMAGED / "gaps-in-telemetry/kernels.csv"), path

@@ -116,3 +116,25 @@ def test_an_nvprof_range_that_never_ends_is_kept_and_one_that_never_began_is_cou
     trace = open_trace([path], ())
     assert trace.events[["name", "duration_ns"]].to_numpy().tolist() == [["open", 40], ["closed", 30]]
     assert trace.skipped == {"unmatched": 1}
+
+
+@pytest.mark.parametrize("pids", [(53, 54), (53, 53)])
+def test_the_gpus_of_one_nsys_stats_report_are_ranks(tmp_path, pids):
+    reports = {
+        "r_cuda_gpu_trace.csv": "Start (ns),Duration (ns),CorrId,Device,Name\n50,5,1,A100 (0),k\n51,5,2,A100 (1),k",
+        "r_cuda_api_trace.csv": "Start (ns),Duration (ns),CorrID,Pid,Tid,Name\n"
+        + "10,1,1,{},1,cudaLaunchKernel\n20,1,2,{},1,cudaLaunchKernel".format(*pids),
+    }
+    recording = load([write(tmp_path, reports)])
+    assert [(capture.source.rank, capture.source.gpu) for capture in recording.captures] == [
+        (0, "0"),
+        (1, "1"),
+    ]
+    assert (rows(recording, "launch_ns"), recording.warnings) == ([(10,), (20,)], [])
+
+
+def test_nccl_s_payloads_label_the_kernels_that_their_calls_launch(tmp_path):
+    capture = load([samples.nsys_nccl(tmp_path / "report.sqlite")]).captures[0]
+    name = "0000000000000abc"
+    assert samples.rows_of(capture, "communicator", "peer", "value")[:2] == [(name, 1, 500), (name, -1, 80)]
+    assert (capture.members, capture.source.host) == ({name: [0, 1]}, "node-a")

@@ -1,6 +1,7 @@
+import jitterscope
 from jitterscope.collectors.files import load
 from jitterscope.events.table import pack_dims
-from tests.collectors.readers.samples import DAMAGED, loaded, rocprof_json, rows, rows_of, write
+from tests.collectors.readers.samples import DAMAGED, loaded, rocpd, rocprof_json, rows, rows_of, write
 
 
 def test_json_gives_each_process_its_kernels_copies_and_markers(tmp_path):
@@ -34,3 +35,20 @@ def test_csv_files_of_one_process_are_one_recording(tmp_path):
     assert rows_of(capture, "name", "grid")[:2] == [("Memcpy HtoD", 0), ("tile_matmul_f16", 64)]
     assert rows_of(capture, "launch_ns")[1] == (342005863990000,)
     assert (capture.source.model, recording.skipped) == ("MI300X", {"negative_duration": 1})
+
+
+def test_hsa_and_rccl_calls_are_no_ranks(tmp_path):
+    calls = "Domain,Function,Thread_Id,Start_Timestamp,End_Timestamp\n{0}_API,{0}_call,3,10,20"
+    files = {f"7_{api.lower()}_api_trace.csv": calls.format(api) for api in ("HSA", "RCCL")}
+    files["7_kernel_trace.csv"] = "Kernel_Name,Start_Timestamp,End_Timestamp\ngemm,30,40"
+    events = jitterscope.read(write(tmp_path, files)).events
+    assert (sorted(events["name"]), set(events["rank"])) == (["HSA_call", "RCCL_call", "gemm"], {0})
+
+
+def test_sqlite_gives_kernels_copies_launches_and_markers(tmp_path):
+    (capture,) = load([rocpd(tmp_path / "7_results.db")]).captures
+    assert rows_of(capture, "name", "grid", "block", "operator", "value") == [
+        ("gemm", 4, 256, "forward", 0),
+        ("Memcpy DtoH", 0, 0, None, 64),
+    ]
+    assert (capture.source.host, capture.source.gpu, capture.source.model) == ("node-a", "1", "MI300X")

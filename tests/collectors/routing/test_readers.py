@@ -10,7 +10,8 @@ import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
-from jitterscope.collectors.routing.runs import load
+from jitterscope.collectors.reading.file import TraceFile
+from jitterscope.collectors.routing.runs import load, read
 from jitterscope.events.errors import InputError
 from tests.collectors.routing.samples import only, table
 
@@ -203,3 +204,9 @@ def test_a_file_with_no_readable_record_says_what_is_wrong_with_them(tmp_path, t
     (path := tmp_path / "dump.json").write_text(text)
     with pytest.raises(InputError, match=f"dump.json: none of its records can be read: .*{cause}"):
         load([path])
+
+
+def test_sglang_s_json_gives_counts_by_layer_and_expert(tmp_path):
+    (tmp_path / "loads.json").write_text('{"logical_count": [[0.0, 0.0], [5.0, 3.0]]}')
+    (counts,) = read(TraceFile(tmp_path / "loads.json"))
+    assert (counts.layers, counts.tokens.tolist()) == ([1], [5, 3])
