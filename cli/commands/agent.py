@@ -77,7 +77,7 @@ def agent(
         if once:
             if not worker.drain(patience_s, stop):
                 raise InputError(
-                    f"not all was sent: {worker.trouble or 'interrupted'}; the rest is still in {folder}"
+                    f"not all was sent: {worker.send_error or 'interrupted'}; the rest is still in {folder}"
                 )
             print(f"Sent {counted(worker.counts.kernels, 'kernel')} to {sender.url}")
             return

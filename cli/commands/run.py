@@ -48,25 +48,25 @@ def run(
       jitterscope run --to http://127.0.0.1:9470 -- python train.py
     """
     from jitterscope.collectors.cupti.library import DEFAULT_RING_DIR, has_agent, switched_off
-    from jitterscope.daemon.agent.child import Child, become, exit_as, inherited_environment
+    from jitterscope.daemon.agent.child import Child, exec_program, exit_as, inherited_environment
 
     if output and typed().keys() & {"to", "kafka"}:
         raise InputError("give only one of --to, --kafka and -o")
     if switched_off():
-        become(command, inherited_environment())
+        exec_program(command, inherited_environment())
     environment = _injected(inherited_environment(), job, launches)
     if not (destination.url or destination.kafka.brokers or output):
         if not has_agent(folder := ring_dir or DEFAULT_RING_DIR):
             _say(
                 f"no agent reads {folder}, so the kernels will wait there; start one, or give --to, --kafka or -o"
             )
-        become(command, environment | {"JITTERSCOPE_RING_DIR": str(folder.absolute())})
+        exec_program(command, environment | {"JITTERSCOPE_RING_DIR": str(folder.absolute())})
 
     child = Child()
     import logging
 
-    from jitterscope.daemon.agent.escort import Escort
     from jitterscope.daemon.agent.recorder import Recorder
+    from jitterscope.daemon.agent.run_agent import RunAgent
 
     class Plain(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
@@ -76,23 +76,23 @@ def run(
     recorder = Recorder(output) if output else None
     sender = recorder or destination.sender(patience_s=0, create_topics=True)
     try:
-        escort = Escort(sender, ring_dir, host or os.uname().nodename, comm_patterns)
+        run_agent = RunAgent(sender, ring_dir, host or os.uname().nodename, comm_patterns)
     except InputError:
         sender.close()
         raise
-    status = escort.run(child, command, environment, 0.5 if recorder else patience_s)
-    escort.tidy(None if recorder else _shipping_words())
+    status = run_agent.run(child, command, environment, 0.5 if recorder else patience_s)
+    run_agent.remove_delivered(None if recorder else _shipping_words())
     try:
         sender.close()
     except InputError as error:
         _say(str(error))
         exit_as(status or 2)
-    seen = recorder.kernels.rows if recorder else escort.agent.counts.batches
-    if escort.delivered and not seen and not status:
+    seen = recorder.kernels.rows if recorder else run_agent.agent.counts.batches
+    if run_agent.delivered and not seen and not status and not run_agent.agent.counts.stops.total():
         so = ", so no trace was written" * bool(recorder)
         _say(f"no GPU work was seen{so}; `jitterscope doctor` says whether this machine can collect")
     elif recorder and seen:
-        _recorded(recorder, escort.agent.counts.kernels, whole=escort.delivered)
+        _recorded(recorder, run_agent.agent.counts.kernels, whole=run_agent.delivered)
     exit_as(status)
 
 

@@ -19,28 +19,37 @@ from jitterscope.collectors.cupti.locks import locked
 from jitterscope.events.errors import FutureVersionError, InputError
 from jitterscope.events.table import MAX_TIME_NS
 
-VERSION = 1
-HEADER_BYTES = 4096
+VERSION = 2
+HEADER_BYTES = 8192
 LOSSES = ("ring_full", "in_cupti", "untimed", "unreadable", "ranges")
 """In the order of `enum loss`."""
+STOPS = ("", "other_profiler", "bad_times", "buffers_held", "no_cupti", "refused")
+"""In the order of `enum stop`."""
 CHECK = 0x9E3779B1
+_FIELDS = [
+    *((field, "<i8") for field in ("start_ns", "end_ns", "launch_ns", "bytes")),
+    ("grid_x", "<u4"),
+    *((field, "<u2") for field in ("grid_y", "grid_z", "block_x", "block_y", "block_z")),
+    *((field, "<u2") for field in ("type", "name", "operator")),
+    ("stream", "<i4"),
+    ("step", "<i4"),
+]
 ROW = np.dtype(
     [
-        *((field, "<i8") for field in ("start_ns", "end_ns", "launch_ns", "bytes")),
-        ("grid_x", "<u4"),
-        *((field, "<u2") for field in ("grid_y", "grid_z", "block_x", "block_y", "block_z")),
-        *((field, "<u2") for field in ("type", "name", "operator")),
-        ("stream", "<i4"),
-        ("step", "<i4"),
+        *_FIELDS,
+        *((field, "<u4") for field in ("tokens", "prefill", "context_low")),
+        *((field, "<u2") for field in ("context_high", "communicator")),
         ("check", "<u4"),
     ]
 )
+_LAYOUTS = {1: (4096, np.dtype([*_FIELDS, ("check", "<u4")])), VERSION: (HEADER_BYTES, ROW)}
+"""Each version's header size and row. Version 1 has zeros where version 2 has more in the first 4096 bytes."""
 RawRows = NDArray[Any]
 
 _MAGIC = b"JSCPRING"
-_FIXED = struct.Struct("<8sII16sQQI")
-_LIVE, _LIVE_AT = struct.Struct(f"<{6 + len(LOSSES)}Q"), 64
-_OURS, _OURS_AT = struct.Struct("<4Q"), 192
+_FIXED = struct.Struct("<8sII16sQQI4xQ")
+_LIVE, _LIVE_AT = struct.Struct(f"<{7 + len(LOSSES)}Q"), 64
+_AGENTS, _AGENTS_AT = struct.Struct("<4Q"), 192
 _TEXTS, _TEXTS_AT = struct.Struct("64s192s3584s"), 256
 _ALL_BITS = 2**64 - 1
 _MOST_NAME_BYTES = 64 * 2**20
@@ -75,6 +84,8 @@ class State:
     watermark_ns: int
     outstanding_ns: int
     lost: dict[str, int]
+    stopped: str
+    """One of STOPS."""
 
 
 class Ring:
@@ -96,13 +107,13 @@ class Ring:
             raise BadRingError(self.path, "foreign", "it is no plain file")
         if not _MAGIC.startswith(os.pread(self._file, len(_MAGIC), 0)):
             raise BadRingError(self.path, "foreign", "no jitterscope collector wrote it")
-        _, version, self.pid, capture, self.capacity, self._names_capacity, self.device = _FIXED.unpack(
-            self._read(0, _FIXED.size)
-        )
+        fixed = _FIXED.unpack(self._read(0, _FIXED.size))
+        _, version, self.pid, capture, self.capacity, self._names_capacity, self.device = fixed[:-1]
+        self.created_ns: int = fixed[-1]
+        """On the node's monotonic clock; 0 in version 1."""
         if version > VERSION:
             raise FutureVersionError(f"the ring {self.path}", version, VERSION)
         self.capture: str = capture.hex()
-        self._names_at = HEADER_BYTES + self.capacity * ROW.itemsize
         if (
             not version
             or not self.capacity
@@ -110,9 +121,11 @@ class Ring:
             or self.device >= 2**16
         ):
             raise BadRingError(self.path, "garbled", "its header makes no sense")
+        self._rows_at, self._row = _LAYOUTS[version]
+        self._names_at = self._rows_at + self.capacity * self._row.itemsize
         if about.st_size < self._names_at + self._names_capacity:
             raise BadRingError(self.path, "truncated", f"only {about.st_size} bytes are left")
-        tail, not_tail, garbled, apart = _OURS.unpack(self._read(_OURS_AT, _OURS.size))
+        tail, not_tail, garbled, apart = _AGENTS.unpack(self._read(_AGENTS_AT, _AGENTS.size))
         self.tail: int = tail
         self.garbled: int = min(garbled, tail)
         self.apart = bool(apart)
@@ -145,17 +158,18 @@ class Ring:
             if data == before:
                 break
         values = _LIVE.unpack(data)
-        phase, head, names_bytes, time_ns, watermark_ns, outstanding_ns, *lost = values
+        phase, head, names_bytes, time_ns, watermark_ns, outstanding_ns, *lost, stopped = values
         sensible = (
             phase <= Phase.CLOSED
             and self.tail <= head <= self.tail + self.capacity
+            and stopped < len(STOPS)
             and names_bytes <= self._names_capacity
             and max(*values, sum(lost) + head) < MAX_TIME_NS
         )
         if not sensible:
             raise BadRingError(self.path, "garbled", "its positions make no sense")
         losses = dict(zip(LOSSES, lost, strict=True))
-        return State(phase, head, names_bytes, time_ns, watermark_ns, outstanding_ns, losses)
+        return State(phase, head, names_bytes, time_ns, watermark_ns, outstanding_ns, losses, STOPS[stopped])
 
     def about(self) -> tuple[str, str, dict[str, str]]:
         """The GPU's UUID and model, which are empty while it is opening, and the process's variables."""
@@ -172,16 +186,17 @@ class Ring:
         )
 
     def rows(self, first: int, stop: int) -> RawRows:
-        slot = first % self.capacity
+        """In the ring's own version of ROW."""
+        slot, size = first % self.capacity, self._row.itemsize
         ahead = min(stop - first, self.capacity - slot)
-        data = self._read(HEADER_BYTES + slot * ROW.itemsize, ahead * ROW.itemsize)
+        data = self._read(self._rows_at + slot * size, ahead * size)
         if ahead < stop - first:
-            data += self._read(HEADER_BYTES, (stop - first - ahead) * ROW.itemsize)
-        return np.frombuffer(data, ROW)
+            data += self._read(self._rows_at, (stop - first - ahead) * size)
+        return np.frombuffer(data, self._row)
 
     def release(self, tail: int, garbled: int) -> None:
         """Lets the collector write over the rows before `tail`, and a later agent start there."""
-        os.pwrite(self._file, _OURS.pack(tail, tail ^ _ALL_BITS, garbled, self.apart), _OURS_AT)
+        os.pwrite(self._file, _AGENTS.pack(tail, tail ^ _ALL_BITS, garbled, self.apart), _AGENTS_AT)
         self.tail, self.garbled = tail, garbled
 
     def _read(self, offset: int, size: int) -> bytes:
@@ -193,7 +208,7 @@ class Ring:
 
 def intact(rows: RawRows, first: int) -> NDArray[np.bool_]:
     """Which rows are as the collector wrote them, at these very positions."""
-    sums = np.einsum("ij->i", rows.view("<u4").reshape(-1, ROW.itemsize // 4))
+    sums = np.einsum("ij->i", rows.view("<u4").reshape(-1, rows.itemsize // 4))
     due = np.arange(first + 1, first + 1 + len(rows)).astype(np.uint32) * np.uint32(CHECK)
     good: NDArray[np.bool_] = sums == due
     return good

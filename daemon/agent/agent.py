@@ -1,4 +1,4 @@
-"""Finds a folder's rings, and keeps each one flowing."""
+"""Finds a folder's rings, and ships each one."""
 
 import fcntl
 import logging
@@ -9,20 +9,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from jitterscope.collectors.cupti.feed import Feed
+from jitterscope.collectors.cupti.batcher import RingBatcher
 from jitterscope.collectors.cupti.locks import in_use
 from jitterscope.collectors.cupti.ring import BadRingError, Phase, Ring
 from jitterscope.collectors.telemetry.sampler import Sampler
-from jitterscope.daemon.agent.tap import Counts, Tap
+from jitterscope.daemon.agent.ring_shipper import Counts, RingShipper
 from jitterscope.daemon.client import RefusedError
 from jitterscope.daemon.sender import Sender
 from jitterscope.events.errors import FutureVersionError, InputError
 from jitterscope.events.kinds import COMM_PATTERNS
 
 MOST_RINGS = 512
-"""Open at once; any others wait their turn."""
+"""Open at once; any others wait until one ends."""
 _PAUSE_S = 0.1
-_REST_NS = 10**9
+_RETRY_NS = 10**9
 _RETRY_BAD_S = 10
 _DRAFT_S = 60
 _log = logging.getLogger(__name__)
@@ -62,34 +62,38 @@ class Agent:
     ) -> None:
         self._lock = claim(folder)
         self.folder, self.sampler, self.counts = folder, sampler, Counts()
-        self.taps: dict[str, Tap] = {}
-        self.trouble = ""
+        self.shippers: dict[str, RingShipper] = {}
+        self.send_error = ""
         """Why the last attempt to send failed; empty if it did not."""
-        self.turned_s = time.monotonic()
+        self.polled_s = time.monotonic()
         self._sender, self._host, self._comm_patterns = sender, host, comm_patterns
-        self._shunned: dict[str, float] = {}  # by name, when to look at it again
+        self._retry_at_s: dict[str, float] = {}  # by name, when to look at it again
         self._waiting = False
         self._warned_s = -float("inf")
 
     def close(self) -> None:
-        for tap in self.taps.values():
-            tap.close()
+        for shipper in self.shippers.values():
+            shipper.close()
         self.sampler.close()
         os.close(self._lock)
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
-            self.turn()
-            if self.trouble or not any(tap.backlog > tap.ring.capacity // 8 for tap in self.taps.values()):
+            self.poll()
+            if self.send_error or not any(
+                shipper.backlog > shipper.ring.capacity // 8 for shipper in self.shippers.values()
+            ):
                 stop.wait(_PAUSE_S)
 
     def drain(self, patience_s: float, stop: threading.Event, *, end_all: bool = False) -> bool:
         """Ships the rings of ended processes, or of all, and says whether it got through."""
         deadline_s = time.monotonic() + patience_s
         while not stop.is_set():
-            moved = self.turn(end_all=end_all)
-            if not self._waiting and not any(end_all or not tap.ring.alive() for tap in self.taps.values()):
-                return not self.trouble
+            moved = self.poll(end_all=end_all)
+            if not self._waiting and not any(
+                end_all or not shipper.ring.alive() for shipper in self.shippers.values()
+            ):
+                return not self.send_error
             if moved:
                 deadline_s = time.monotonic() + patience_s
             elif time.monotonic() > deadline_s:
@@ -98,41 +102,43 @@ class Agent:
                 stop.wait(_PAUSE_S)
         return False
 
-    def turn(self, *, end_all: bool = False) -> bool:
-        """Gives each ring one turn, and says whether anything was sent."""
+    def poll(self, *, end_all: bool = False) -> bool:
+        """Ships what is due in each ring, and says whether anything was sent."""
         self._scan(end_all)
         moved = False
-        for name, tap in list(self.taps.items()):
-            self.turned_s = time.monotonic()
+        for name, shipper in list(self.shippers.items()):
+            self.polled_s = time.monotonic()
             try:
-                if tap.ship(self._sender, last_turn=end_all):
+                if shipper.ship(self._sender, final=end_all):
                     moved = True
                     self._recovered()
             except (BadRingError, OSError) as error:
-                self.taps.pop(name).close()
-                self._shun(name, error)
+                self.shippers.pop(name).close()
+                self._skip_bad_ring(name, error)
             except InputError as error:
                 # A refusal may be of this source alone. An absent daemon is absent for all.
                 refused = isinstance(error, RefusedError)
                 self._failed(error, "refused" if refused else "unreachable")
-                for resting in [tap] if refused else self.taps.values():
-                    resting.rest_until_ns = time.monotonic_ns() + _REST_NS
-            if tap.done:
-                self.taps.pop(name).close()
+                for paused in [shipper] if refused else self.shippers.values():
+                    paused.paused_until_ns = time.monotonic_ns() + _RETRY_NS
+            if shipper.done:
+                self.shippers.pop(name).close()
                 self._remove(name)
-        self.turned_s = time.monotonic()
+        self.polled_s = time.monotonic()
         return moved
 
     def _failed(self, error: InputError, reason: str) -> None:
         self.counts.failures[reason] += 1
-        self.trouble = str(error)
+        self.send_error = str(error)
         if time.monotonic() > self._warned_s + 60:
             self._warned_s = time.monotonic()
             _log.warning("%s; the kernels wait in their rings", error)
 
     def _recovered(self) -> None:
-        if self.trouble and not any(tap.rest_until_ns > time.monotonic_ns() for tap in self.taps.values()):
-            self.trouble, self._warned_s = "", -float("inf")
+        if self.send_error and not any(
+            shipper.paused_until_ns > time.monotonic_ns() for shipper in self.shippers.values()
+        ):
+            self.send_error, self._warned_s = "", -float("inf")
             _log.info("sending again")
 
     def _scan(self, end_all: bool) -> None:
@@ -142,61 +148,69 @@ class Agent:
             # systemd may empty /dev/shm at a logout. Jobs make the folder again.
             names = set()
         now_s = time.monotonic()
-        self._shunned = {name: when for name, when in self._shunned.items() if name in names}
-        ours = (name for name in names - self.taps.keys() if name.endswith((".ring", ".draft")))
-        new = [name for name in ours if self._shunned.get(name, 0) <= now_s]
+        self._retry_at_s = {name: when for name, when in self._retry_at_s.items() if name in names}
+        ours = (name for name in names - self.shippers.keys() if name.endswith((".ring", ".draft")))
+        new = [name for name in ours if self._retry_at_s.get(name, 0) <= now_s]
         self._waiting = False
-        for name in sorted(new, key=self._age):
+        for name in sorted(new, key=self._order):
             if name.endswith(".draft"):  # a ring that is being made, or whose process was killed at it
-                seen, self._shunned[name] = name in self._shunned, now_s + _DRAFT_S
+                seen, self._retry_at_s[name] = name in self._retry_at_s, now_s + _DRAFT_S
                 if seen:
                     self._remove(name, unless_in_use=True)
             else:
                 try:
-                    self._waiting |= len(self.taps) >= MOST_RINGS or not self._admit(name, end_all)
+                    self._waiting |= len(self.shippers) >= MOST_RINGS or not self._open_ring(name, end_all)
                 except (InputError, OSError) as error:
-                    self._shun(name, error)
+                    self._skip_bad_ring(name, error)
 
-    def _age(self, name: str) -> tuple[bool, int]:
-        """Of two rings of one source, the one that an agent has begun goes first, else the one that ended first."""
+    def _order(self, name: str) -> tuple[bool, int, int]:
+        """Of two rings of one source, the one that an agent has begun goes first, else the older.
+
+        Only rings of version 1 are compared by the wall clock, which may have been set in between.
+        """
         with suppress(InputError, OSError), Ring(self.folder / name) as ring:
-            return not ring.tail, ring.state().time_ns
-        return True, 0
+            return not ring.tail, ring.created_ns, ring.state().time_ns
+        return True, 0, 0
 
-    def _admit(self, name: str, end_all: bool) -> bool:
-        ring, admitted = Ring(self.folder / name), False
+    def _open_ring(self, name: str, end_all: bool) -> bool:
+        ring, opened = Ring(self.folder / name), False
         try:
             if ring.alive() and ring.state().phase == Phase.OPENING and not end_all:
                 return False
-            feed = Feed(ring, self._host, self._comm_patterns)
-            if rival := next(
-                (tap for tap in self.taps.values() if tap.feed.source.key == feed.source.key), None
+            batcher = RingBatcher(ring, self._host, self._comm_patterns)
+            if other := next(
+                (
+                    shipper
+                    for shipper in self.shippers.values()
+                    if shipper.batcher.source.key == batcher.source.key
+                ),
+                None,
             ):
                 # A source's captures must follow one another. A second process at once is a run of its own.
-                if ring.apart or not rival.ring.alive() or rival.ring.state().phase == Phase.CLOSED:
+                if ring.apart or not other.ring.alive() or other.ring.state().phase == Phase.CLOSED:
                     return False
                 ring.set_apart()
-                feed = Feed(ring, self._host, self._comm_patterns)
-            self.taps[name], admitted = Tap(feed, self.sampler, self.counts), True
-            self._shunned.pop(name, None)
-            source = feed.source
+                batcher = RingBatcher(ring, self._host, self._comm_patterns)
+            self.shippers[name], opened = RingShipper(batcher, self.sampler, self.counts), True
+            self._retry_at_s.pop(name, None)
+            source = batcher.source
             _log.info(
                 "watching job %s, run %s, rank %d on GPU %s", source.job, source.run, source.rank, source.gpu
             )
             return True
         finally:
-            if not admitted:
+            if not opened:
                 ring.close()
 
-    def _shun(self, name: str, error: Exception) -> None:
+    def _skip_bad_ring(self, name: str, error: Exception) -> None:
         if isinstance(error, FileNotFoundError):
             return
         reason = "future" if isinstance(error, FutureVersionError) else getattr(error, "reason", "unreadable")
-        if name not in self._shunned:
+        if name not in self._retry_at_s:
             self.counts.bad_rings[reason] += 1
             cause = getattr(error, "strerror", None)
             _log.warning("%s", f"cannot read the ring {self.folder / name}: {cause}" if cause else error)
-        self._shunned[name] = time.monotonic() + _RETRY_BAD_S
+        self._retry_at_s[name] = time.monotonic() + _RETRY_BAD_S
         if reason in ("truncated", "garbled"):  # ours, and of no more use to anyone
             self._remove(name, unless_in_use=True)
 
@@ -211,4 +225,4 @@ class Agent:
             _log.warning(
                 "cannot remove the ring %s: %s; the agent's user must own the folder", path, error.strerror
             )
-            self._shunned[name] = float("inf")
+            self._retry_at_s[name] = float("inf")

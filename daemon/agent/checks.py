@@ -1,4 +1,4 @@
-"""What `doctor` looks at. Whatever calls NVIDIA's libraries runs in a subprocess: some crash with no driver."""
+"""What `doctor` probes at. Whatever calls NVIDIA's libraries runs in a subprocess: some crash with no driver."""
 
 import ctypes
 import json
@@ -27,24 +27,24 @@ class Check(NamedTuple):
 
 
 def checks(ring_dir: Path) -> Iterator[Check]:
-    looks: dict[str, Callable[[], str]] = {
+    probes: dict[str, Callable[[], str]] = {
         "library": lambda: str(library()),
-        "driver": partial(_apart, "driver"),
+        "driver": partial(_in_subprocess, "driver"),
         "CUPTI": _any_cupti,
         "collector": _collector,
         "rings": partial(_rings, ring_dir),
         "agent": partial(_agent, ring_dir),
-        "telemetry": partial(_apart, "telemetry"),
-        "CuPy": partial(_apart, "cupy"),
+        "telemetry": partial(_in_subprocess, "telemetry"),
+        "CuPy": partial(_in_subprocess, "cupy"),
         "loops": _loops,
     }
-    for name, look in looks.items():
-        yield check(name, look)
+    for name, probe in probes.items():
+        yield check(name, probe)
 
 
-def check(name: str, look: Callable[[], str]) -> Check:
+def check(name: str, probe: Callable[[], str]) -> Check:
     try:
-        return Check(name, True, look())
+        return Check(name, True, probe())
     except InputError as error:
         return Check(name, False, str(error))
 
@@ -57,7 +57,7 @@ def _loops() -> str:
     return "stage 1's inner loops are compiled"
 
 
-def _apart(probe: str, *arguments: str, variables: Mapping[str, str] | None = None) -> str:
+def _in_subprocess(probe: str, *arguments: str, variables: Mapping[str, str] | None = None) -> str:
     environment = {
         name: value for name, value in os.environ.items() if not name.endswith("_INJECTION64_PATH")
     }
@@ -87,7 +87,7 @@ def _any_cupti() -> str:
     failures = []
     for place in cupti_places():
         try:
-            return _apart("cupti", place)
+            return _in_subprocess("cupti", place)
         except InputError as error:
             failures += [f"{place}: {error}"] if Path(place).exists() else []
     raise InputError(
@@ -100,7 +100,7 @@ def _collector() -> str:
     if switched_off():
         raise InputError("JITTERSCOPE_DISABLE turns it off; unset that")
     with tempfile.TemporaryDirectory() as folder:
-        return _apart("collector", variables=injection() | {"JITTERSCOPE_RING_DIR": folder})
+        return _in_subprocess("collector", variables=injection() | {"JITTERSCOPE_RING_DIR": folder})
 
 
 def _rings(folder: Path) -> str:

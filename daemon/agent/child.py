@@ -53,7 +53,7 @@ def inherited_environment() -> dict[str, str]:
     return dict(os.fsdecode(entry).split("=", 1) for entry in entries if entry.find(b"=") > 0)
 
 
-def become(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+def exec_program(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
     for number in _IGNORED_BY_PYTHON:
         signal.signal(number, signal.SIG_DFL)
     try:

@@ -23,14 +23,19 @@ class AgentMetrics:
 
     def collect(self) -> Iterator[Metric]:
         agent, counts = self._agent, self._agent.counts
-        taps = list(agent.taps.values())
-        fullest = max((tap.backlog / tap.ring.capacity for tap in taps), default=0)
+        shippers = list(agent.shippers.values())
+        fullest = max((shipper.backlog / shipper.ring.capacity for shipper in shippers), default=0)
         yield _family("build_info", "The running release.", {__version__: 1}, "version")
-        yield _family("rings", "Rings that are being read.", len(taps))
+        yield _family("rings", "Rings that are being read.", len(shippers))
         yield _family("ring_fill_ratio", "How full the fullest ring is. At 1 it drops records.", fullest)
+        stopped = {reason: sum(shipper.stopped == reason for shipper in shippers) for reason in counts.stops}
+        yield _family("stopped_rings", "Rings whose process runs and is not traced.", stopped, "reason")
+        yield _family(
+            "stops_total", "Rings whose collector stopped tracing, or never began.", counts.stops, "reason"
+        )
         yield _family("kernels_total", "Kernels that the daemon has acknowledged.", counts.kernels)
         yield _family("batches_total", "Batches that the daemon has acknowledged.", counts.batches)
-        yield _family("sending", "0 while the daemon is away or refuses, else 1.", not agent.trouble)
+        yield _family("sending", "0 while the daemon is away or refuses, else 1.", not agent.send_error)
         yield _family(
             "send_failures_total", "Attempts to send that must be repeated.", counts.failures, "reason"
         )
@@ -70,7 +75,7 @@ def serving(agent: Agent, listener: socket.socket) -> Iterator[None]:
             elif route == "/healthz":
                 # An absent daemon is no reason to restart the agent.
                 status, body = (
-                    (200, b"ok\n") if time.monotonic() < agent.turned_s + _STUCK_S else (503, b"stuck\n")
+                    (200, b"ok\n") if time.monotonic() < agent.polled_s + _STUCK_S else (503, b"stuck\n")
                 )
             else:
                 status, body = 404, b"the agent serves /metrics and /healthz\n"
@@ -81,11 +86,11 @@ def serving(agent: Agent, listener: socket.socket) -> Iterator[None]:
             self.wfile.write(body)
 
         def log_message(self, format: str, *args: object) -> None:
-            """Scrapes are not news."""
+            """Scrapes are not logged."""
 
     class Server(ThreadingHTTPServer):
         def handle_error(self, request: object, client_address: object) -> None:
-            """Nor is a client that hangs up."""
+            """A client that hangs up is not logged."""
 
     with Server(("", 0), Handler, bind_and_activate=False) as server:
         server.socket.close()

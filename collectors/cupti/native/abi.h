@@ -9,7 +9,7 @@
 enum { JS_OK = 0, JS_END_OF_BUFFER = 12, JS_INCOMPLETE_RECORD = 21, JS_OTHER_SUBSCRIBER = 39 };
 enum { JS_OLDEST_CUPTI = 19 /* CUDA 12.0 */, JS_FUTURE_CUPTI = 140000 };
 enum { JS_MEMCPY = 1, JS_MEMSET = 2, JS_KERNEL = 10, JS_PEER_COPY = 22, JS_GRAPH = 51 };
-enum { JS_FLUSH_FORCED = 1, JS_ON_HOST = INT32_MAX };
+enum { JS_POOL_LIMIT = 2, JS_FLUSH_FORCED = 1, JS_ON_HOST = INT32_MAX };
 enum { JS_DRIVER_DOMAIN = 1, JS_CALL_ENTER = 0, JS_DEVICE_GET_COUNT = 4 };
 
 struct js_kernel {
@@ -61,7 +61,11 @@ struct js_cupti {
     int (*EnableCallback)(uint32_t on, void *subscriber, uint32_t domain, uint32_t id);
     int (*GetCallbackName)(uint32_t domain, uint32_t id, const char **name);
     int (*ActivityRegisterCallbacks)(js_on_request *request, js_on_return *give_back);
+    int (*ActivityRegisterTimestampCallback)(uint64_t (*now_ns)(void));
+    int (*ActivityGetAttribute)(uint32_t attribute, size_t *size, void *value);
+    int (*ActivitySetAttribute)(uint32_t attribute, size_t *size, void *value);
     int (*ActivityEnable)(uint32_t kind);
+    int (*ActivityDisable)(uint32_t kind);
     int (*ActivityFlushAll)(uint32_t flags);
     int (*ActivityGetNextRecord)(uint8_t *buffer, size_t valid, void **record);
     int (*ActivityGetNumDroppedRecords)(void *context, uint32_t stream, size_t *dropped);
@@ -74,11 +78,25 @@ enum { JS_DOMAIN_START = 2, JS_DOMAIN_END = 3, JS_DOMAIN_PUSH = 4, JS_DOMAIN_POP
 enum { JS_REGISTER_A = 10, JS_REGISTER_W = 11, JS_DOMAIN_CREATE_A = 12, JS_DOMAIN_CREATE_W = 13 };
 enum { JS_TEXT_ASCII = 1, JS_TEXT_WIDE = 2, JS_TEXT_REGISTERED = 3 };
 
+enum { JS_PAYLOAD_MODULE = 2, JS_PAYLOAD_MAJOR = 1 };
+enum { JS_PUSH_PAYLOAD = 3, JS_POP_PAYLOAD = 4, JS_END_PAYLOAD = 6 };
+
 typedef void (*js_function)(void);
 
 struct js_nvtx_callbacks {
     size_t size;
     int (*module)(uint32_t module, js_function ***slots, unsigned *count);
+};
+
+struct js_nvtx_segment {
+    size_t id, count;
+    intptr_t *slots;
+};
+
+struct js_nvtx_extension {
+    uint16_t version, size, module, compatibility;
+    size_t segment_count;
+    struct js_nvtx_segment *segments;
 };
 
 struct js_nvtx_event {

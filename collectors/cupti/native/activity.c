@@ -7,6 +7,12 @@ static const char *const MEMORIES[] = {"Unknown", "Pageable", "Pinned",        "
                                        "Array",   "Managed",  "Device Static", "Managed Static"};
 #define KNOWN(table, index) ((index) < COUNT(table) ? (index) : 0)
 
+#define BAD_TIMES_NS (10 * SECOND)
+enum { FEWEST_BAD_RECORDS = 1000 };
+
+static _Atomic uint64_t good_records, bad_records; /* by their times */
+static uint64_t taken_ns;                          /* when the buffer in hand came back; under rings_lock */
+
 /* Copies are named as PyTorch's profiler names them, so that a live job compares with a recorded one. */
 static uint16_t name_of_copy(const struct js_copy *copy) {
     static uint16_t copies[COUNT(DIRECTIONS)][COUNT(MEMORIES)][COUNT(MEMORIES)], sets[COUNT(MEMORIES)];
@@ -25,7 +31,11 @@ static uint16_t name_of_copy(const struct js_copy *copy) {
 }
 
 static void put(uint32_t device, uint32_t correlation, struct row *row) {
-    row->step = step_of(correlation);
+    bool good = times_plausible(row->start_ns, row->end_ns, taken_ns);
+    _Atomic uint64_t *count = good ? &good_records : &bad_records;
+    atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + 1, memory_order_relaxed);
+    if (!good) row->start_ns = 0;
+    step_lookup(correlation, row);
     launch_lookup(correlation, row);
     ring_put(device, row);
 }
@@ -73,7 +83,9 @@ size_t activity_take(uint8_t *buffer, size_t valid) {
     if (!valid) return 0;
     void *record = NULL;
     int result;
+    uint64_t now_ns = clock_now();
     rings_lock();
+    taken_ns = now_ns;
     static uint32_t buffers;
     buffers++;
     for (; (result = cupti.ActivityGetNextRecord(buffer, valid, &record)) == JS_OK; records++) {
@@ -85,6 +97,19 @@ size_t activity_take(uint8_t *buffer, size_t valid) {
     if (result != JS_END_OF_BUFFER) rings_lose(LOST_UNREADABLE, 1);
     rings_unlock();
     return records;
+}
+
+/* Whether most records have had bad times at every look for BAD_TIMES_NS. CUPTI recovers from a brief burst. */
+bool activity_times_stay_bad(uint64_t now_ns) {
+    static uint64_t last_good, last_bad, since_ns, bad_since;
+    uint64_t good = good_records - last_good, bad = bad_records - last_bad;
+    last_good += good;
+    last_bad += bad;
+    if (!good && !bad) return false;
+    if (good >= bad) bad_since = 0;
+    if (!bad_since) since_ns = now_ns;
+    if (good < bad) bad_since += bad;
+    return bad_since >= FEWEST_BAD_RECORDS && now_ns >= since_ns + BAD_TIMES_NS;
 }
 
 /* CUPTI's walk stops at a record that is incomplete, as it does at the zeros after the last one. */
@@ -99,19 +124,21 @@ static bool holds_incomplete_record(uint8_t *buffer, size_t size) {
     return result == JS_INCOMPLETE_RECORD && (records || !*(const uint32_t *)buffer);
 }
 
-/* Whether a copy of a buffer that CUPTI is still filling holds GPU work that was launched and has no end. The
- * copy may be torn, or of memory that another profiler has freed: no pointer is followed, and zeros are no work. */
-bool activity_unfinished(uint8_t *buffer, size_t size) {
+/* Whether a copy of a buffer that CUPTI is still filling holds GPU work that was launched and has no valid times.
+ * The copy may be torn, or of memory that another profiler has freed: no pointer is followed, and zeros are no work. */
+bool activity_unfinished(uint8_t *buffer, size_t size, uint64_t now_ns) {
     void *record = NULL;
+    bool found = false;
     while (cupti.ActivityGetNextRecord(buffer, size, &record) == JS_OK) {
         const struct js_kernel *kernel = record;
         const struct js_graph *graph = record;
         const struct js_copy *copy = record;
         uint32_t kind = *(const uint32_t *)record;
-        if (kind == JS_KERNEL && kernel->correlation && !kernel->end) return true;
-        if (kind == JS_GRAPH && graph->correlation && !graph->end) return true;
-        if ((kind == JS_MEMCPY || kind == JS_MEMSET) && copy->correlation && !copy->end) return true;
-        if (kind == JS_PEER_COPY && copy->peer_correlation && !copy->end) return true;
+#define UNFINISHED(work, launch) (work->launch && !times_plausible(work->start, work->end, now_ns))
+        if (kind == JS_KERNEL) found |= UNFINISHED(kernel, correlation);
+        if (kind == JS_GRAPH) found |= UNFINISHED(graph, correlation);
+        if (kind == JS_MEMCPY || kind == JS_MEMSET) found |= UNFINISHED(copy, correlation);
+        if (kind == JS_PEER_COPY) found |= UNFINISHED(copy, peer_correlation);
     }
-    return holds_incomplete_record(buffer, size);
+    return found || holds_incomplete_record(buffer, size);
 }

@@ -1,4 +1,4 @@
-/* The buffers that CUPTI fills, and what those that it still holds say of the GPU.
+/* The buffers that CUPTI fills, and the watermark and stall that follow from those it still holds.
  *
  * CUPTI writes a record at the launch, and keeps a buffer until all of its work has finished. So the oldest
  * held buffer bounds the watermark. Its age alone is no sign of a hang: a healthy job that always has a long
@@ -9,11 +9,12 @@
 #include <errno.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
-#include <time.h>
 
 enum { SMALLEST = 16 << 10, LARGEST = 512 << 10, LONGEST_RECORD = 1024, MOST_INSPECTED = 256 };
-#define LONGEST_BEAT_NS (2 * SECOND) /* more is a suspended process or a clock that was set, and no stall */
-#define TAKEN_AFTER_NS (10 * SECOND)
+/* If nvidia-resiliency-ext starts unnoticed and gets a buffer of ours, it offers it again as 1,000,000 bytes. */
+enum { ALLOCATED = 1 << 20 };
+#define LONGEST_BEAT_NS (2 * SECOND) /* more is a suspended process, and no stall */
+#define UNEXPLAINED_AFTER_NS (10 * SECOND)
 #define OVERDUE_NS (60 * SECOND)
 
 struct buffer {
@@ -32,9 +33,7 @@ static _Atomic uint64_t last_beat_ns, delivered;
 static size_t next_size(void) {
     static size_t size = SMALLEST;
     static uint64_t last_ns;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    uint64_t now_ns = (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec, gap_ns = now_ns - last_ns;
+    uint64_t now_ns = read_clock(CLOCK_MONOTONIC), gap_ns = now_ns - last_ns;
     last_ns = now_ns;
     if (gap_ns < SECOND / 20 && size < LARGEST) size *= 2;
     for (; gap_ns > SECOND / 2 && size > SMALLEST; gap_ns /= 2) size /= 2;
@@ -49,7 +48,7 @@ void buffer_request(uint8_t **data, size_t *size, size_t *most_records) {
     struct buffer *buffer = spare;
     if (buffer) spare = buffer->next;
     pthread_mutex_unlock(&lock);
-    if (!buffer && (buffer = calloc(1, sizeof *buffer))) buffer->data = calloc(1, LARGEST);
+    if (!buffer && (buffer = calloc(1, sizeof *buffer))) buffer->data = calloc(1, ALLOCATED);
     if (!buffer || !buffer->data) return free(buffer); /* CUPTI counts what it then drops */
     pthread_mutex_lock(&lock);
     *buffer =
@@ -90,13 +89,13 @@ static bool snapshot(void *copy, struct iovec buffer) {
 }
 
 /* Returns a sum of the buffers' contents, 0 if they are empty. CUPTI may be writing, so it is only a hint. */
-static uint64_t inspect(const struct iovec *buffers, size_t count, bool *unfinished) {
+static uint64_t inspect(const struct iovec *buffers, size_t count, uint64_t now_ns, bool *unfinished) {
     static uint64_t copy[(LARGEST + LONGEST_RECORD) / 8];
     uint64_t sum = 0;
     for (size_t i = 0; i < count; i++) {
         if (!snapshot(copy, buffers[i])) return 1;
         for (size_t word = 0; word < buffers[i].iov_len / 8; word++) sum += copy[word];
-        if (!*unfinished) *unfinished = activity_unfinished((uint8_t *)copy, buffers[i].iov_len);
+        *unfinished |= activity_unfinished((uint8_t *)copy, buffers[i].iov_len, now_ns);
     }
     return sum;
 }
@@ -118,12 +117,12 @@ struct held buffers_watch(uint64_t now_ns) {
         if (count < MOST_INSPECTED) newest[count++] = (struct iovec){buffer->data, buffer->size};
     }
     pthread_mutex_unlock(&lock);
-    uint64_t sum = flowing ? 0 : inspect(newest, count, &unfinished);
+    uint64_t sum = flowing ? 0 : inspect(newest, count, now_ns, &unfinished);
     uint64_t beat_ns = now_ns < before_ns ? 0 : now_ns - before_ns;
     if (!sum || sum != last_sum) stalled_ns = 0;
     else stalled_ns += beat_ns < LONGEST_BEAT_NS ? beat_ns : LONGEST_BEAT_NS;
     last_sum = sum;
     /* Never 0 with work unfinished: in a hang, that would mark the rank to blame. */
     return (struct held){since_ns, unfinished ? (stalled_ns ? stalled_ns : 1) : 0,
-                         !unfinished && stalled_ns > TAKEN_AFTER_NS};
+                         !unfinished && stalled_ns > UNEXPLAINED_AFTER_NS};
 }

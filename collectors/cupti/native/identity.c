@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <sys/syscall.h>
-#include <time.h>
 
 /* An environment holds secrets, so nothing is copied but these. */
 static const char *const VARIABLES[] = {
@@ -41,9 +40,7 @@ static const char *const VARIABLES[] = {
 void random_bytes(uint8_t bytes[16]) {
     enum { DO_NOT_BLOCK = 1 };
     if (syscall(SYS_getrandom, bytes, 16, DO_NOT_BLOCK) == 16) return;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    uint64_t words[] = {(uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec, (uint64_t)getpid()};
+    uint64_t words[] = {read_clock(CLOCK_REALTIME), (uint64_t)getpid()};
     memcpy(bytes, words, 16);
 }
 

@@ -1,99 +1,90 @@
-/* The library's life: the CUDA driver starts it in cuInit, two threads keep it going, and exit ends it. */
+/* The entry point that the CUDA driver calls in cuInit, the library's two threads, and its exit handler. */
 #include "collector.h"
 
 #include <errno.h>
-#include <semaphore.h>
 #include <signal.h>
-#include <stdarg.h>
-#include <strings.h>
-#include <time.h>
 
 #define PERIOD_NS (SECOND / 10)
-#define EXIT_PATIENCE_S 5
 /* GPU times are fitted to the host's clock, so a kernel may seem to start a little before its launch. */
 #define WATERMARK_SLACK_NS SECOND
 
-atomic_bool active, in_forked_child;
-static atomic_bool exiting, taken, clock_replaced;
-static sem_t flushed;
+static atomic_bool started, exiting, closed, buffers_unexplained;
+static uint64_t stopped_ns; /* the time of the first heartbeat after tracing stopped */
 static pid_t owner;
 
-bool switched_on(const char *variable) {
-    const char *value = getenv(variable);
-    static const char *const no[] = {"", "0", "false", "no", "off"};
-    for (size_t i = 0; value && i < COUNT(no); i++)
-        if (!strcasecmp(value, no[i])) return false;
-    return value != NULL;
-}
-
-void say(const char *format, ...) {
-    char text[768];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    /* Nobody may be reading stderr, and that must not kill the job. */
-    sigset_t pipe, before;
-    sigemptyset(&pipe);
-    sigaddset(&pipe, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &pipe, &before);
-    if (dprintf(STDERR_FILENO, "jitterscope: %s\n", text) < 0 && errno == EPIPE)
-        sigtimedwait(&pipe, NULL, &(struct timespec){0});
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
-/* Sleeps for a period, in slices so that the job's exit does not wait for all of it. */
-static bool rest(void) {
-    for (int slice = 0; slice < 4 && !exiting; slice++)
-        nanosleep(&(struct timespec){.tv_nsec = PERIOD_NS / 4}, NULL);
+/* Sleeps in slices, so that the job's exit does not wait for a whole period. Returns false at exit. */
+static bool wait_a_period(void) {
+    for (int slice = 0; (slice < 4 || !started) && !exiting; slice++) sleep_ns(PERIOD_NS / 4);
     return !exiting;
 }
 
-static void note_taken(bool is_taken) {
-    if (!atomic_exchange(&taken, is_taken) && is_taken)
-        say("another profiler, such as torch.profiler, seems to have taken over CUPTI; "
-            "this process is no longer watched");
+static struct heartbeat tracing_heartbeat(uint64_t now_ns) {
+    static bool said;
+    struct held held = buffers_watch(now_ns);
+    if ((buffers_unexplained = held.unexplained) && !said) {
+        say("CUPTI holds records that look finished, and does not return them; "
+            "this process is not judged until it does");
+        said = true;
+    }
+    return (struct heartbeat){.now_ns = now_ns,
+                              .watermark_ns = held.since_ns > WATERMARK_SLACK_NS ? held.since_ns - WATERMARK_SLACK_NS : 0,
+                              .outstanding_ns = held.outstanding_ns,
+                              .stopped = held.unexplained ? STOPPED_BUFFERS_HELD : TRACING};
 }
 
 /* A thread of its own, because a flush may block behind a stuck GPU just when heartbeats matter most. */
-static void *beat(void *unused) {
-    while (rest()) {
-        uint64_t now_ns = cupti_now();
-        if (!now_ns) continue;
-        if (cupti_clock_replaced(now_ns)) {
-            clock_replaced = true;
-            active = false;
-            note_taken(true);
-            break;
-        }
-        struct held held = buffers_watch(now_ns);
-        note_taken(held.taken);
-        /* A blind collector must look silent, and not like a live rank with nothing to do. */
-        if (held.taken) continue;
+static void *send_heartbeats(void *unused) {
+    while (wait_a_period()) {
+        uint64_t now_ns = clock_now();
+        tracing_check_clock();
+        enum stop stopped = tracing_stopped();
+        if (stopped) now_ns = clock_now();
+        bool was_tracing = !stopped_ns;
+        if (stopped && was_tracing) stopped_ns = now_ns;
+        /* The watermark stays where tracing stopped: the time after that is unknown, and not idle. */
+        struct heartbeat beat =
+            stopped ? (struct heartbeat){now_ns, stopped_ns, 0, stopped} : tracing_heartbeat(now_ns);
         rings_lock();
-        ranges_drain(now_ns);
-        rings_beat(now_ns, held.since_ns > WATERMARK_SLACK_NS ? held.since_ns - WATERMARK_SLACK_NS : 0,
-                   held.outstanding_ns);
+        if (was_tracing) ranges_drain(now_ns);
+        rings_beat(beat);
         rings_unlock();
     }
     return unused;
 }
 
-static void *flush(void *beater) {
-    while (rest()) {
-        if (!clock_replaced) cupti.ActivityFlushAll(0);
+/* With no records to say which GPUs the process uses, the driver is asked. Returns whether all seem known. */
+static bool open_rings_without_records(void) {
+    uint64_t in_use = driver_devices_in_use();
+    rings_lock();
+    uint64_t before = rings_devices();
+    for (uint32_t device = 0; device < MOST_DEVICES; device++)
+        if (in_use >> device & 1) ring_open(device);
+    bool settled = before && before == rings_devices();
+    rings_unlock();
+    return settled;
+}
+
+static void *flush_periodically(void *heartbeat_thread) {
+    bool settled = false;
+    for (unsigned period = 0; wait_a_period(); period++) {
+        tracing_flush(0);
+        if (tracing_stopped() && !settled && period % 10 == 0) settled = open_rings_without_records();
         rings_describe();
     }
-    pthread_join(*(pthread_t *)beater, NULL);
-    /* The other profiler's callbacks may already be gone. */
-    if (!taken) cupti.ActivityFlushAll(JS_FLUSH_FORCED);
+    pthread_join(*(pthread_t *)heartbeat_thread, NULL);
+    tracing_check_clock();
+    /* If a profiler that we did not notice has replaced the buffer callbacks, they may already be gone. */
+    if (!buffers_unexplained) tracing_flush(JS_FLUSH_FORCED);
+    enum stop stopped = tracing_stopped();
+    if (stopped && !settled) open_rings_without_records();
     rings_describe();
-    uint64_t now_ns = cupti_now();
+    uint64_t now_ns = clock_now();
     rings_lock();
-    if (!clock_replaced) ranges_drain(now_ns);
+    if (!stopped_ns) ranges_drain(now_ns);
+    if (stopped) rings_beat((struct heartbeat){.now_ns = now_ns, .stopped = stopped});
     rings_close();
     rings_unlock();
-    sem_post(&flushed);
+    closed = true;
     return NULL;
 }
 
@@ -101,10 +92,8 @@ static void at_exit(void) {
     if (getpid() != owner) return;
     active = false;
     exiting = true;
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += EXIT_PATIENCE_S;
-    while (sem_timedwait(&flushed, &deadline) && errno == EINTR) {}
+    uint64_t deadline_ns = read_clock(CLOCK_MONOTONIC) + PATIENCE_NS;
+    while (!closed && read_clock(CLOCK_MONOTONIC) < deadline_ns) sleep_ns(SECOND / 1000);
 }
 
 /* A child has none of our threads, no rings, and locks in any state. CUDA cannot be used in it. */
@@ -114,55 +103,27 @@ static void in_child(void) {
 }
 
 static bool start_threads(void) {
-    static pthread_t beater, flusher;
+    static pthread_t heartbeat_thread, flush_thread;
     sigset_t all, before; /* the job's signals are for the job's threads */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started =
-        !pthread_create(&beater, NULL, beat, NULL) && !pthread_create(&flusher, NULL, flush, &beater);
+    bool running = !pthread_create(&heartbeat_thread, NULL, send_heartbeats, NULL) &&
+                   !pthread_create(&flush_thread, NULL, flush_periodically, &heartbeat_thread);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (started) pthread_detach(flusher);
-    exiting = !started;
-    return started;
-}
-
-static int start_tracing(void) {
-    uint64_t now_ns = cupti_now();
-    if (now_ns) cupti_clock_replaced(now_ns);
-    buffers_watch(now_ns);
-    int result = cupti.ActivityRegisterCallbacks(buffer_request, buffer_return);
-    if (result == JS_OK) result = cupti.ActivityEnable(JS_KERNEL);
-    if (result != JS_OK) return result;
-    static const uint32_t kinds[] = {JS_MEMCPY, JS_MEMSET, JS_PEER_COPY, JS_GRAPH};
-    for (size_t i = 0; i < COUNT(kinds); i++) {
-        if (kinds[i] == JS_GRAPH && !switched_on("JITTERSCOPE_WHOLE_GRAPHS")) continue;
-        int refusal = cupti.ActivityEnable(kinds[i]);
-        if (refusal != JS_OK)
-            say("CUPTI does not trace activities of kind %u: %s", kinds[i], cupti_error(refusal));
-    }
-    return JS_OK;
+    if (running) pthread_detach(flush_thread);
+    exiting = !running;
+    return running;
 }
 
 static void start(void) {
-    void *subscriber;
     if (switched_on("JITTERSCOPE_DISABLE") || !rings_prepare() || !ranges_prepare()) return;
-    if (!cupti_subscribe(&subscriber, on_driver_call)) return;
-    int result = start_tracing();
-    if (result != JS_OK) {
-        cupti.Unsubscribe(subscriber);
-        say("not collecting: CUPTI refused to trace kernels: %s", cupti_error(result));
-        return;
-    }
-    launches_enable(subscriber);
+    if (!start_threads()) return say("not collecting: the process may start no more threads");
     owner = getpid();
-    sem_init(&flushed, 0, 0);
     pthread_atfork(NULL, NULL, in_child);
-    active = true;
-    if (!start_threads()) {
-        active = false;
-        say("not collecting: the process may start no more threads");
-        return;
-    }
+    driver_bind();
+    clock_prepare();
+    tracing_start();
+    started = true;
     atexit(at_exit); /* last, so that it runs before CUPTI's own handlers */
 }
 

@@ -10,17 +10,15 @@ static struct launch {
     _Atomic uint64_t key, time_ns; /* the key is the correlation number, then the operator */
 } *launches;
 
-static bool starts(const char *name, const char *prefix) { return !strncmp(name, prefix, strlen(prefix)); }
-
 static enum role role_of(const char *name) {
     static const char *const launching[] = {"cuLaunchKernel", "cuLaunchCooperativeKernel", "cuGraphLaunch",
                                             "cuMemcpy", "cuMemset"};
     static const char *const allocating[] = {"cuMemAlloc",  "cuMemFree", "cuMemHostAlloc",
                                              "cuMemCreate", "cuMemMap",  "cuMemUnmap"};
     for (size_t i = 0; i < COUNT(launching); i++)
-        if (starts(name, launching[i])) return LAUNCH;
+        if (skip(&name, launching[i])) return LAUNCH;
     for (size_t i = 0; i < COUNT(allocating); i++)
-        if (starts(name, allocating[i])) return ALLOCATION;
+        if (skip(&name, allocating[i])) return ALLOCATION;
     return IGNORED;
 }
 
@@ -44,12 +42,12 @@ void on_driver_call(void *user, uint32_t domain, uint32_t id, const void *data) 
     if (id == JS_DEVICE_GET_COUNT) {
         step_probed(call->correlation);
     } else if (roles[id] == ALLOCATION) {
-        if (entering) range_push(roles, call->function);
+        if (entering) range_push(roles, call->function, true);
         else range_pop(roles);
     } else if (roles[id] == LAUNCH && entering) {
         struct launch *launch = &launches[call->correlation % LAUNCHES];
         atomic_store_explicit(&launch->key, 0, memory_order_relaxed);
-        atomic_store_explicit(&launch->time_ns, cupti_now(), memory_order_release);
+        atomic_store_explicit(&launch->time_ns, clock_now(), memory_order_release);
         atomic_store_explicit(&launch->key, (uint64_t)call->correlation << 32 | range_innermost(),
                               memory_order_release);
     }

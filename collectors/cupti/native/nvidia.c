@@ -3,14 +3,14 @@
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <link.h>
-#include <time.h>
 
 struct js_cupti cupti;
+void *cupti_library;
 
 static struct {
     int (*cuDeviceGetCount)(int *count);
     int (*cuDeviceGet)(int *device, int ordinal);
+    int (*cuDevicePrimaryCtxGetState)(int device, unsigned *flags, int *is_active);
     int (*cuDeviceGetName)(char *name, int size, int device);
     int (*cuDeviceGetUuid)(uint8_t *uuid, int device);    /* the whole GPU's */
     int (*cuDeviceGetUuid_v2)(uint8_t *uuid, int device); /* the instance's, under MIG */
@@ -26,27 +26,21 @@ static const char USUAL_PLACES[] =
 static bool bind_cupti(void *library) {
     return CUPTI(GetVersion) && CUPTI(GetResultString) && CUPTI(GetTimestamp) && CUPTI(Subscribe) &&
            CUPTI(Unsubscribe) && CUPTI(EnableCallback) && CUPTI(GetCallbackName) &&
-           CUPTI(ActivityRegisterCallbacks) && CUPTI(ActivityEnable) && CUPTI(ActivityFlushAll) &&
+           CUPTI(ActivityRegisterCallbacks) && CUPTI(ActivityRegisterTimestampCallback) &&
+           CUPTI(ActivityGetAttribute) && CUPTI(ActivitySetAttribute) && CUPTI(ActivityEnable) &&
+           CUPTI(ActivityDisable) && CUPTI(ActivityFlushAll) &&
            CUPTI(ActivityGetNextRecord) && CUPTI(ActivityGetNumDroppedRecords);
 }
 
-static void bind_driver(void) {
+void driver_bind(void) {
     void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     if (!library) return;
     BIND(driver, "", cuDeviceGetCount);
     BIND(driver, "", cuDeviceGet);
+    BIND(driver, "", cuDevicePrimaryCtxGetState);
     BIND(driver, "", cuDeviceGetName);
     BIND(driver, "", cuDeviceGetUuid);
     BIND(driver, "", cuDeviceGetUuid_v2);
-}
-
-static int note_if_cupti(struct dl_phdr_info *object, size_t size, void *path) {
-    (void)size;
-    const char *name = basename(object->dlpi_name);
-    /* A wheel may have renamed it, to libcupti-1a2b3c4d.so.12. */
-    if (strncmp(name, "libcupti.", 9) && strncmp(name, "libcupti-", 9)) return 0;
-    snprintf(path, PATH_MAX, "%s", object->dlpi_name);
-    return 1;
 }
 
 const char *cupti_error(int result) {
@@ -54,11 +48,13 @@ const char *cupti_error(int result) {
     return cupti.GetResultString(result, &text) == JS_OK && text ? text : "an unknown error";
 }
 
-bool cupti_subscribe(void **subscriber, js_on_call *callback) {
+/* Returns TRACING, or says why not. */
+enum stop cupti_subscribe(void **subscriber, js_on_call *callback) {
     char places[2 * PATH_MAX] = "", *rest = places;
     char why[512] = "found no libcupti for CUDA 12 or 13; set JITTERSCOPE_CUPTI to its path";
-    /* Two copies of CUPTI in one process would fight over the driver, so the job's own is the only choice. */
-    if (!dl_iterate_phdr(note_if_cupti, places)) {
+    enum stop failure = STOPPED_NO_CUPTI;
+    /* Two copies of CUPTI in one process would both attach to the driver, so the job's own is the only choice. */
+    if (!find_loaded("libcupti", places)) {
         const char *chosen = getenv("JITTERSCOPE_CUPTI");
         snprintf(places, sizeof places, "%s", chosen && *chosen ? chosen : USUAL_PLACES);
     }
@@ -71,42 +67,38 @@ bool cupti_subscribe(void **subscriber, js_on_call *callback) {
             version < JS_OLDEST_CUPTI || version >= JS_FUTURE_CUPTI) {
             snprintf(why, sizeof why, "%.300s is no working CUPTI for CUDA 12 or 13", path);
         } else if ((result = cupti.Subscribe(subscriber, callback, NULL)) == JS_OK) {
-            bind_driver();
-            return true;
+            cupti_library = library;
+            return TRACING;
         } else if (result == JS_OTHER_SUBSCRIBER) {
             snprintf(why, sizeof why, "another profiler, such as Nsight or torch.profiler, is using CUPTI");
+            failure = STOPPED_OTHER_PROFILER;
             break;
         } else {
+            failure = STOPPED_REFUSED;
             snprintf(why, sizeof why, "%.300s did not start (%.80s); it may be newer than the driver", path,
                      cupti_error(result));
         }
     }
     say("not collecting: %s", why);
-    return false;
-}
-
-/* CUPTI's clock is the wall clock on Linux, but not under WSL. */
-uint64_t cupti_now(void) {
-    uint64_t ns;
-    return cupti.GetTimestamp(&ns) == JS_OK ? ns : 0;
-}
-
-/* torch.profiler puts CUPTI on the processor's cycle counter, for good. The first call notes how CUPTI's clock
- * stands to the wall clock, so a wall clock that is set moves both and is no replacement. */
-bool cupti_clock_replaced(uint64_t now_ns) {
-    enum { YEAR_S = 365 * 24 * 3600 };
-    static int64_t first_lead_s;
-    static bool noted;
-    int64_t lead_s = (int64_t)(now_ns / SECOND) - time(NULL);
-    if (!noted) first_lead_s = lead_s;
-    noted = true;
-    return llabs(lead_s - first_lead_s) > YEAR_S;
+    return failure;
 }
 
 /* A call that needs no context and is allowed during graph capture. */
 void driver_ping(void) {
     int count;
     if (driver.cuDeviceGetCount) driver.cuDeviceGetCount(&count);
+}
+
+/* A bit for each GPU on which the process has the context that the CUDA runtime uses. */
+uint64_t driver_devices_in_use(void) {
+    uint64_t in_use = 0;
+    if (!driver.cuDeviceGet || !driver.cuDevicePrimaryCtxGetState) return 0;
+    for (int ordinal = 0, device; ordinal < MOST_DEVICES && !driver.cuDeviceGet(&device, ordinal); ordinal++) {
+        int is_active = 0;
+        if (!driver.cuDevicePrimaryCtxGetState(device, &(unsigned){0}, &is_active) && is_active)
+            in_use |= UINT64_C(1) << ordinal;
+    }
+    return in_use;
 }
 
 void driver_describe(uint32_t ordinal, char *gpu, size_t gpu_size, char *model, size_t model_size) {

@@ -1,10 +1,14 @@
-/* NVTX calls us directly, by NVTX_INJECTION64_PATH. Through CUPTI's markers we would hear of a range only
+/* NVTX calls us directly, by NVTX_INJECTION64_PATH. Through CUPTI's markers we would learn of a range only
  * afterwards, too late to tell which launches it held. Functions that we leave unset do nothing. */
 #include "collector.h"
 
 #include <wchar.h>
 
-enum { LONGEST = 128 };
+enum { LONGEST = 513 };
+/* The low bits of a domain's handle. The default domain's handle is NULL. */
+enum { NAMED = 1, ONLY_STEPS = 2 };
+
+static bool recorded(const void *domain) { return !((uintptr_t)domain & ONLY_STEPS); }
 
 static const char *narrow(const wchar_t *wide, char text[LONGEST]) {
     size_t length = 0;
@@ -25,23 +29,21 @@ static const char *text_of(const struct js_nvtx_event *event, char scratch[LONGE
 
 static int domain_push(const void *domain, const struct js_nvtx_event *event) {
     char scratch[LONGEST];
-    return range_push(domain, text_of(event, scratch));
+    return range_push(domain, text_of(event, scratch), recorded(domain));
 }
 
-static uint64_t start_ex(const struct js_nvtx_event *event) {
+static uint64_t domain_start(const void *domain, const struct js_nvtx_event *event) {
     char scratch[LONGEST];
-    return range_start(text_of(event, scratch));
+    return range_start(text_of(event, scratch), recorded(domain));
 }
 
 static int push_ex(const struct js_nvtx_event *event) { return domain_push(NULL, event); }
-static int push_a(const char *text) { return range_push(NULL, OR_EMPTY(text)); }
+static int push_a(const char *text) { return range_push(NULL, OR_EMPTY(text), true); }
 static int push_w(const wchar_t *text) { return push_a(NARROW(text)); }
 static int pop(void) { return range_pop(NULL); }
-static uint64_t start_a(const char *text) { return range_start(OR_EMPTY(text)); }
+static uint64_t start_a(const char *text) { return range_start(OR_EMPTY(text), true); }
 static uint64_t start_w(const wchar_t *text) { return start_a(NARROW(text)); }
-static uint64_t domain_start(const void *domain, const struct js_nvtx_event *event) {
-    return (void)domain, start_ex(event);
-}
+static uint64_t start_ex(const struct js_nvtx_event *event) { return domain_start(NULL, event); }
 static void domain_end(const void *domain, uint64_t handle) { (void)domain, range_end(handle); }
 
 /* A registered string's handle is a copy of it. NVTX has no call to give one up. */
@@ -52,11 +54,23 @@ static const void *register_w(const void *domain, const wchar_t *text) {
     return register_a(domain, NARROW(text));
 }
 
-/* A domain's handle is only ever compared, so a hash of its name will do. */
+static bool asked_for(const char *domain) {
+    for (const char *list = getenv("JITTERSCOPE_NVTX_DOMAINS"); list && *list; skip(&list, ",")) {
+        if (skip(&list, domain) && (!*list || *list == ',')) return true;
+        list += strcspn(list, ",");
+    }
+    return false;
+}
+
+/* Of a library's own domain we need only step marks. XLA, whose domain is TSL, builds an annotation for every
+ * operation unless its handle is NULL. A handle is only ever compared, so a hash of the name will do. */
 static const void *domain_create_a(const char *name) {
+    name = OR_EMPTY(name);
+    bool needed = !strcmp(name, "NCCL") || asked_for(name);
+    if (!needed && !strcmp(name, "TSL")) return NULL;
     uintptr_t hash = 5381;
-    for (name = OR_EMPTY(name); *name; name++) hash = hash * 33 + (uint8_t)*name;
-    return (const void *)(hash << 1 | 1);
+    for (; *name; name++) hash = hash * 33 + (uint8_t)*name;
+    return (const void *)(hash << 2 | NAMED | (needed ? 0 : ONLY_STEPS));
 }
 
 static const void *domain_create_w(const wchar_t *name) { return domain_create_a(NARROW(name)); }
@@ -95,5 +109,31 @@ EXPORTED int InitializeInjectionNvtx2(const void *(*export_table)(uint32_t)) {
             slots[HOOKS[i].slot])
             *slots[HOOKS[i].slot] = HOOKS[i].function;
     }
+    return 1;
+}
+
+/* A payload has no name that we can read, but its push must be counted for its pop. */
+static int push_payload(const void *domain, const void *payloads, size_t count) {
+    return (void)payloads, (void)count, range_push(domain, "", false);
+}
+
+static int pop_payload(const void *domain, const void *payloads, size_t count) {
+    return (void)payloads, (void)count, range_pop(domain);
+}
+
+static void end_payload(const void *domain, uint64_t handle, const void *payloads, size_t count) {
+    (void)payloads, (void)count, domain_end(domain, handle);
+}
+
+/* From 2.25, NCCL closes the range around making a communicator with nvtxRangePopPayload. */
+EXPORTED int InitializeInjectionNvtxExtension(const struct js_nvtx_extension *extension) {
+    if (switched_on("JITTERSCOPE_DISABLE") || extension->module != JS_PAYLOAD_MODULE ||
+        extension->compatibility >> 8 != JS_PAYLOAD_MAJOR || !extension->segment_count ||
+        extension->segments->count <= JS_END_PAYLOAD)
+        return 0;
+    intptr_t *slots = extension->segments->slots;
+    slots[JS_PUSH_PAYLOAD] = (intptr_t)push_payload;
+    slots[JS_POP_PAYLOAD] = (intptr_t)pop_payload;
+    slots[JS_END_PAYLOAD] = (intptr_t)end_payload;
     return 1;
 }

@@ -33,10 +33,11 @@ static void enqueue(struct range range, uint64_t end_ns) {
     else rings_lose(LOST_RANGE, 1);
 }
 
-static uint64_t start(const char *text, uint16_t *name) {
-    if (step_begin_if_named(text)) return STEP_HANDLE;
+static uint64_t start(const char *text, bool recorded, uint16_t *name) {
+    enum mark mark = step_begin_if_named(text);
+    if (mark || !recorded) return mark == STEP_BEGUN ? STEP_HANDLE : 0;
     *name = name_of_range(text);
-    uint64_t handle = 0, now_ns = cupti_now();
+    uint64_t handle = 0, now_ns = clock_now();
     pthread_mutex_lock(&lock);
     if (open_count < MOST_OPEN) {
         while (handles[(handle = ++last_handle) % MOST_OPEN]) {}
@@ -51,12 +52,12 @@ static uint64_t start(const char *text, uint16_t *name) {
     return handle;
 }
 
-uint64_t range_start(const char *text) { return active ? start(text, &(uint16_t){0}) : 0; }
+uint64_t range_start(const char *text, bool recorded) { return active ? start(text, recorded, &(uint16_t){0}) : 0; }
 
 void range_end(uint64_t handle) {
     if (!active || !handle) return;
     if (handle == STEP_HANDLE) return step_end();
-    uint64_t now_ns = cupti_now();
+    uint64_t now_ns = clock_now();
     pthread_mutex_lock(&lock);
     if (handles[handle % MOST_OPEN] == handle) {
         struct range range = open_ranges[handle % MOST_OPEN];
@@ -67,10 +68,10 @@ void range_end(uint64_t handle) {
     pthread_mutex_unlock(&lock);
 }
 
-/* For the routing hook. A reading travels as a range of no length, with one more than its value as bytes. */
+/* For the routing hook. A reading is stored as a range of no length, with one more than its value as bytes. */
 EXPORTED void jitterscope_sample(const char *gauge, uint32_t value) {
     if (!active || !gauge) return;
-    struct range range = {.start_ns = cupti_now(),
+    struct range range = {.start_ns = clock_now(),
                           .bytes = (uint64_t)value + 1,
                           .step = step_now(),
                           .name = name_of_range(gauge)};
@@ -79,12 +80,12 @@ EXPORTED void jitterscope_sample(const char *gauge, uint32_t value) {
     pthread_mutex_unlock(&lock);
 }
 
-int range_push(const void *domain, const char *text) {
+int range_push(const void *domain, const char *text, bool recorded) {
     if (!active) return 0;
     if (!stack.depth) pthread_setspecific(thread_exit, &stack);
     if (stack.depth < DEEPEST) {
         uint16_t name = 0;
-        uint64_t handle = start(text, &name);
+        uint64_t handle = start(text, recorded, &name);
         stack.entries[stack.depth] = (__typeof__(*stack.entries)){domain, handle, name};
     } else {
         rings_lose(LOST_RANGE, 1);
@@ -106,7 +107,9 @@ int range_pop(const void *domain) {
 }
 
 uint16_t range_innermost(void) {
-    return stack.depth && stack.depth <= DEEPEST ? stack.entries[stack.depth - 1].name : 0;
+    for (int i = stack.depth <= DEEPEST ? stack.depth - 1 : -1; i >= 0; i--)
+        if (stack.entries[i].handle) return stack.entries[i].name;
+    return 0;
 }
 
 static void pop_all(void *unused) {
@@ -126,15 +129,16 @@ void ranges_drain(uint64_t now_ns) {
     }
     struct range *ranges = queue;
     /* Ranges wait for the first GPU work to bring a ring, but not without end. */
-    size_t count = rings_exist() || queued > MOST_QUEUED / 2 ? queued : 0;
+    size_t count = rings_devices() || queued > MOST_QUEUED / 2 ? queued : 0;
     if (count) {
         queue = queues[queue == queues[0]];
         queued = 0;
     }
     pthread_mutex_unlock(&lock);
+    now_ns = clock_now(); /* another profiler's clock may have timed the last ones */
     for (struct range *range = ranges; range < ranges + count; range++)
         rings_put(&(struct row){.type = ROW_RANGE,
-                                .start_ns = range->start_ns,
+                                .start_ns = times_plausible(range->start_ns, range->end_ns, now_ns) ? range->start_ns : 0,
                                 .end_ns = range->end_ns,
                                 .bytes = range->bytes,
                                 .name = range->name,

@@ -10,8 +10,9 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 
-enum { MOST_DEVICES = 64, MIB = 1 << 20, USUAL_BYTES = 64 * MIB, LEAST_BYTES = MIB };
+enum { MIB = 1 << 20, USUAL_BYTES = 64 * MIB, LEAST_BYTES = MIB };
 
 static struct ring {
     struct ring_header *header;
@@ -23,14 +24,20 @@ static struct ring {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t count, file_bytes, capacity, names_capacity;
+static uint64_t devices; /* a bit for each that has a ring */
 static bool closed;
 static mode_t file_mode;
 static char folder[PATH_MAX], identity[RING_IDENTITY_BYTES];
 static _Atomic uint64_t lost[LOSSES];
 
+/* glibc 2.28 exports no stat function. */
+static bool stat_at(int parent, const char *name, struct stat *about) {
+    return !syscall(SYS_newfstatat, parent, name, about, AT_SYMLINK_NOFOLLOW);
+}
+
 static size_t choose_size(const struct statvfs *disk) {
     const char *asked = getenv("JITTERSCOPE_RING_MB");
-    long mib = asked ? atol(asked) : 0;
+    int64_t mib = asked ? read_count(&(const char *){asked}) : 0;
     if (mib > 0 && mib <= 16384) return (size_t)mib * MIB;
     if (asked && *asked) say("JITTERSCOPE_RING_MB is no number from 1 to 16384, so it is ignored");
     /* A container's /dev/shm may be just 64 MB, which NCCL and data loaders need more than we do. */
@@ -44,8 +51,7 @@ static bool crowded(const struct statvfs *disk) {
     struct stat about;
     DIR *listing = opendir(folder);
     for (struct dirent *entry; listing && (entry = readdir(listing));)
-        if (strstr(entry->d_name, ".ring") &&
-            !fstatat(dirfd(listing), entry->d_name, &about, AT_SYMLINK_NOFOLLOW))
+        if (strstr(entry->d_name, ".ring") && stat_at(dirfd(listing), entry->d_name, &about))
             bytes += (uint64_t)about.st_size;
     if (listing) closedir(listing);
     return disk->f_blocks && bytes > disk->f_blocks * disk->f_frsize / 2;
@@ -57,7 +63,8 @@ bool rings_prepare(void) {
     if (!mkdir(path, 0700)) chmod(path, 01777); /* for every user's jobs, like /tmp */
     struct stat about;
     struct statvfs disk;
-    if (!realpath(path, folder) || stat(folder, &about) || statvfs(folder, &disk) || access(folder, W_OK)) {
+    if (!realpath(path, folder) || !stat_at(AT_FDCWD, folder, &about) || statvfs(folder, &disk) ||
+        access(folder, W_OK)) {
         say("not collecting: cannot write rings in %s: %s; set JITTERSCOPE_RING_DIR", path, strerror(errno));
         return false;
     }
@@ -85,7 +92,7 @@ static void *map(int file) {
     if (errno) return NULL;
     void *memory = mmap(NULL, file_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, file, 0);
     if (memory == MAP_FAILED) return NULL;
-    /* The mapping holds the lock that says we are alive, with no descriptor for the job to close, and
+    /* The mapping holds the lock that shows the process to be alive, with no descriptor for the job to close, and
      * children must not inherit it. */
     madvise(memory, file_bytes, MADV_DONTFORK);
     return memory;
@@ -104,6 +111,7 @@ static void create(struct ring *ring, uint32_t device) {
         *header = (struct ring_header){.version = RING_VERSION,
                                        .pid = (uint32_t)getpid(),
                                        .device = device,
+                                       .created_ns = read_clock(CLOCK_MONOTONIC),
                                        .capacity = capacity,
                                        .names_capacity = names_capacity};
         memcpy(header->magic, RING_MAGIC, sizeof header->magic);
@@ -114,6 +122,7 @@ static void create(struct ring *ring, uint32_t device) {
         ring->header = header;
         ring->rows = (struct row *)(header + 1);
         opened[count++] = ring;
+        devices |= UINT64_C(1) << device;
     } else {
         say("not collecting on GPU %u: cannot make a ring of %zu MB in %s: %s", device, file_bytes / MIB,
             folder, strerror(errno));
@@ -129,7 +138,7 @@ static bool append(struct ring *ring, struct row *row) {
         if (tail != ~ring->header->not_tail || tail <= ring->tail || tail > ring->head) return false;
         ring->tail = tail;
     }
-    uint32_t words[15], sum = 0;
+    uint32_t words[offsetof(struct row, check) / 4], sum = 0;
     memcpy(words, row, sizeof words);
     for (size_t i = 0; i < COUNT(words); i++) sum += words[i];
     row->check = RING_CHECK * (uint32_t)++ring->head - sum;
@@ -138,12 +147,16 @@ static bool append(struct ring *ring, struct row *row) {
     return true;
 }
 
+void ring_open(uint32_t device) {
+    if (!rings[device].tried) create(&rings[device], device);
+    rings[device].tried = true;
+}
+
 void ring_put(uint32_t device, struct row *row) {
     if (device >= MOST_DEVICES) return rings_lose(LOST_UNREADABLE, 1);
     if (closed) return;
     struct ring *ring = &rings[device];
-    if (!ring->tried) create(ring, device);
-    ring->tried = true;
+    ring_open(device);
     if (!row->start_ns || row->end_ns < row->start_ns) rings_lose(LOST_UNTIMED, 1);
     else if (ring->header && !append(ring, row)) ring->full++;
 }
@@ -153,7 +166,7 @@ void rings_put(struct row *row) {
 }
 
 void rings_lose(enum loss why, uint64_t records) { lost[why] += records; }
-bool rings_exist(void) { return count; }
+uint64_t rings_devices(void) { return devices; }
 void rings_lock(void) { pthread_mutex_lock(&lock); }
 
 /* Returns how many records the ring has lost. Which GPU the process's losses were on is unknown. */
@@ -175,26 +188,28 @@ void rings_unlock(void) {
     pthread_mutex_unlock(&lock);
 }
 
-/* The header speaks for the whole ring, and a heartbeat for the rows before it: an agent that is behind
- * needs that. */
-void rings_beat(uint64_t now_ns, uint64_t watermark_ns, uint64_t outstanding_ns) {
+/* The header's values hold for the whole ring, and a heartbeat row's for the rows before it: an agent that is
+ * behind needs those. */
+void rings_beat(struct heartbeat beat) {
     for (size_t i = 0; i < count; i++) {
         struct ring *ring = opened[i];
-        if (watermark_ns > ring->watermark_ns) ring->watermark_ns = watermark_ns;
-        struct row beat = {.type = ROW_HEARTBEAT,
-                           .start_ns = ring->watermark_ns,
-                           .end_ns = now_ns,
-                           .launch_ns = outstanding_ns,
-                           .bytes = publish(ring)};
-        if (ring->last_beat != ring->head && append(ring, &beat))
+        if (beat.watermark_ns > ring->watermark_ns) ring->watermark_ns = beat.watermark_ns;
+        struct row row = {.type = ROW_HEARTBEAT,
+                          .start_ns = ring->watermark_ns,
+                          .end_ns = beat.now_ns,
+                          .launch_ns = beat.outstanding_ns,
+                          .bytes = publish(ring),
+                          .grid_x = beat.stopped};
+        if (ring->last_beat != ring->head && append(ring, &row))
             ring->header->head = ring->last_beat = ring->head;
-        ring->header->outstanding_ns = outstanding_ns;
-        ring->header->time_ns = now_ns;
+        ring->header->stopped = beat.stopped;
+        ring->header->outstanding_ns = beat.outstanding_ns;
+        ring->header->time_ns = beat.now_ns;
         ring->header->watermark_ns = ring->watermark_ns;
     }
 }
 
-/* Apart from `create`, which runs inside a CUPTI callback, where the driver must not be called. */
+/* Separate from `create`, which runs inside a CUPTI callback, where the driver must not be called. */
 void rings_describe(void) {
     rings_lock();
     size_t known = count;

@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from jitterscope.collectors.cupti.feed import Feed
+from jitterscope.collectors.cupti.batcher import RingBatcher
 from jitterscope.collectors.cupti.ring import Phase, Ring
 from jitterscope.events import codec
 from jitterscope.events.table import Events
@@ -15,11 +15,11 @@ def live_ring(folder):
     return ring
 
 
-def batches_of(ring, feed=None):
+def batches_of(ring, batcher=None):
     """All that is there now. Each batch passes the daemon's own checks, and the ring moves on."""
-    feed, state, batches = feed or Feed(ring, "node"), ring.state(), []
+    batcher, state, batches = batcher or RingBatcher(ring, "node"), ring.state(), []
     while not batches or ring.tail < state.head:
-        batch, garbled = feed.cut(state, ring.tail, ring.garbled, ended=state.phase == Phase.CLOSED)
+        batch, garbled = batcher.cut(state, ring.tail, ring.garbled, ended=state.phase == Phase.CLOSED)
         batches.append(codec.decode(codec.encode(batch)))
         ring.release(batch.stop, garbled)
     return batches

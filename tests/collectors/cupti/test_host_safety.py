@@ -16,20 +16,27 @@ WORK = ["init", "name k", "push step", "burst 100", "pop"]
 
 
 @pytest.mark.parametrize(
-    ("variables", "reason"),
+    ("variables", "reason", "stopped"),
     [
-        ({"JITTERSCOPE_DISABLE": 1}, ""),
-        ({"JITTERSCOPE_CUPTI": "/no/libcupti.so"}, "found no libcupti"),
-        ({"JITTERSCOPE_CUPTI": "libm.so.6"}, "libm.so.6 is no working CUPTI"),
-        ({"DOUBLE_UNDER_NSIGHT": 1}, "another profiler"),
-        ({"DOUBLE_OLD_DRIVER": 1}, "CUPTI_ERROR_NOT_INITIALIZED"),
-        ({"DOUBLE_UNPRIVILEGED": 1}, "refused to trace kernels"),
-        ({"JITTERSCOPE_RING_DIR": "/dev/null/rings"}, "cannot write rings in /dev/null/rings"),
+        ({"JITTERSCOPE_DISABLE": 1}, "", None),
+        ({"JITTERSCOPE_CUPTI": "/no/libcupti.so"}, "found no libcupti", "no_cupti"),
+        ({"JITTERSCOPE_CUPTI": "libm.so.6"}, "libm.so.6 is no working CUPTI", "no_cupti"),
+        ({"DOUBLE_UNDER_NSIGHT": 1}, "another profiler", "other_profiler"),
+        ({"JAX_ENABLE_PGLE": "true"}, "JAX_ENABLE_PGLE", "other_profiler"),
+        ({"DOUBLE_OLD_DRIVER": 1}, "CUPTI_ERROR_NOT_INITIALIZED", "refused"),
+        ({"DOUBLE_UNPRIVILEGED": 1}, "refused to trace kernels", "refused"),
+        ({"JITTERSCOPE_RING_DIR": "/dev/null/rings"}, "cannot write rings in /dev/null/rings", None),
     ],
 )
-def test_it_stands_down_and_says_why(sanitized, tmp_path, variables, reason):
+def test_it_does_not_start_and_says_why(sanitized, tmp_path, variables, reason, stopped):
     said = sanitized.run(tmp_path, [*WORK, "exit 3"], status=3, **variables)
     assert reason in said and said.count("\n") == bool(reason)
+    told = [(len(ring.events), ring.batches[-1].heartbeat.stopped) for ring in drained(tmp_path)]
+    assert told == [(0, stopped)] * bool(stopped)
+
+
+def test_a_process_that_uses_no_gpu_is_no_source(double, tmp_path):
+    double.run(tmp_path, ["init", "sleep 150"], DOUBLE_UNDER_NSIGHT=1)
     assert not list(tmp_path.iterdir())
 
 

@@ -146,6 +146,28 @@ def test_nvtx_ranges_of_every_sort_and_domain_are_timed(sanitized, tmp_path):
     assert found == [("wide", 10), ("registered", 20), ("started", 20)]
 
 
+def test_a_hundred_nccl_communicators_cost_no_step_mark(sanitized, tmp_path):
+    """NCCL's package has no header with these calls, so the double makes them with NVTX's own payload header."""
+    script = list(BEGIN)
+    for number in range(100):
+        script += ["communicator", f"push step {number}", kernel(number), "pop"]
+    sanitized.run(tmp_path, [*script, LATER])
+    [ring] = drained(tmp_path)
+    kernels, ranges = (ring.events[ring.events.kind == kind] for kind in (Kind.COMPUTE, Kind.RANGE))
+    assert (sorted(column(kernels, "step")), ring.lost) == (list(range(100)), {})
+    assert (column(ranges, "name"), column(ranges, "duration_ns")) == (["ncclCommInitRank"] * 100, [10] * 100)
+
+
+@pytest.mark.parametrize(("asked", "ranges"), [("", []), ("DALI2,TSL,DALI", ["fusion", "decode"])])
+def test_a_librarys_domain_gives_only_step_marks_unless_it_is_asked_for(sanitized, tmp_path, asked, ranges):
+    script = [*BEGIN, "domain TSL fusion", "domain DALI decode", "domain mine step 5", kernel(1), LATER]
+    said = sanitized.run(tmp_path, script, JITTERSCOPE_NVTX_DOMAINS=asked)
+    events = drained(tmp_path)[0].events
+    assert said == "no annotation built\n" * (not asked)
+    assert column(events[events.kind == Kind.RANGE], "name") == ranges
+    assert column(events[events.kind == Kind.COMPUTE], "step") == [5]
+
+
 def test_endless_names_leave_room_for_kernels(sanitized, tmp_path):
     made_up = [f"push {'_'.join(str(number))}\npop" for number in range(2000)]
     script = [

@@ -41,6 +41,24 @@ def test_steps_reach_the_ring_under_the_scripts_name(tmp_path, tmp_path_factory,
     assert ring.source.job == job if job else ring.source.job.startswith("python")
 
 
+def test_declared_work_reaches_each_kernel_of_its_step(tmp_path, tmp_path_factory):
+    double = built(tmp_path_factory)
+    program = """
+import ctypes, sys, jitterscope
+driver, name = ctypes.CDLL(sys.argv[1]), b"k"
+driver.cuInit(0)
+for tokens, context in [(8, 2**40), (0, None), (None, None), (2**31, -4), (7.0, "many"), (float("nan"), 2**70)]:
+    with jitterscope.step(tokens=tokens, context=context):
+        driver.double_kernel(name)
+"""
+    command = [sys.executable, "-c", program, double.folder / "libcuda.so.1"]
+    subprocess.run(command, env=double.environment(tmp_path), check=True)
+    events = drained(tmp_path)[0].events
+    assert column(events, "step") == [0, 1, 2, 3, 4, 5]
+    assert column(events, "tokens") == [8, 0, -1, -1, 7, -1]
+    assert (column(events, "context"), events.prefill) == ([2**40, *[-1] * 5], None)
+
+
 @pytest.mark.parametrize("injection", ["", "/not/there.so", "libc.so.6"])
 def test_with_no_collector_it_does_nothing_and_imports_nothing_heavy(injection):
     program = (

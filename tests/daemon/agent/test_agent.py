@@ -8,17 +8,19 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
+from prometheus_client import generate_latest
 
-from jitterscope.collectors.cupti.ring import CHECK, HEADER_BYTES, ROW
+from jitterscope.collectors.cupti.ring import CHECK, HEADER_BYTES, ROW, VERSION
 from jitterscope.collectors.telemetry.sampler import Sampler
 from jitterscope.daemon.agent.agent import Agent
+from jitterscope.daemon.agent.metrics import AgentMetrics
 from jitterscope.daemon.client import RefusedError, UnreachableError
 from jitterscope.events import codec
 from jitterscope.events.errors import InputError
 from jitterscope.events.kinds import Kind
 from jitterscope.processors.core import Core
 from jitterscope.processors.settings import Settings
-from tests.collectors.cupti.double import T0, until
+from tests.collectors.cupti.double import T0, until, work
 from tests.collectors.cupti.rings import live_ring
 
 WORK = ["init", "name k", "burst 1000"]
@@ -76,7 +78,7 @@ DAMAGE = {
     "hard link": ("foreign", lambda path: os.link(path, path.with_name("other"))),
     "link": ("unreadable", lambda path: path.symlink_to(path.rename(path.with_name("other")))),
     "folder": ("unreadable", lambda path: (path.unlink(), path.mkdir())),
-    "later release": ("future", lambda path: patch(path, 8, struct.pack("<I", 2))),
+    "later release": ("future", lambda path: patch(path, 8, struct.pack("<I", VERSION + 1))),
 }
 
 
@@ -96,27 +98,27 @@ def test_a_bad_ring_is_counted_once_and_the_others_flow(double, tmp_path, damage
 def test_a_ring_that_is_cut_short_while_it_is_read_is_counted(double, tmp_path):
     with double.start(tmp_path) as job, agent_on(tmp_path) as (agent, daemon):
         job.do(*WORK)
-        until(lambda: agent.turn() and daemon.kernels() == {"replay": 1000})
+        until(lambda: agent.poll() and daemon.kernels() == {"replay": 1000})
         job.process.kill()
         job.process.wait()
         os.truncate(next(tmp_path.iterdir()), 100)
-        agent.turn()
+        agent.poll()
     assert nonzero(agent.counts.bad_rings) == {"truncated": 1} and not list(tmp_path.iterdir())
 
 
 def test_garbled_rows_are_left_out_and_reported(double, tmp_path):
     double.run(tmp_path, WORK)
     [path] = tmp_path.iterdir()
-    patch(path, HEADER_BYTES + 64 * 5, bytes(64 * 10))
-    patch(path, HEADER_BYTES + 64 * 20 + 9, b"\x55\xaa\x55")
-    rows = np.fromfile(path, ROW, 6, offset=HEADER_BYTES + 64 * 30)
+    patch(path, HEADER_BYTES + ROW.itemsize * 5, bytes(ROW.itemsize * 10))
+    patch(path, HEADER_BYTES + ROW.itemsize * 20 + 9, b"\x55\xaa\x55")
+    rows = np.fromfile(path, ROW, 6, offset=HEADER_BYTES + ROW.itemsize * 30)
     # These have the right checksum, and impossible values.
     for row, (field, value) in enumerate(
         [("name", 999), ("operator", 999), ("type", 9), ("end_ns", 1), ("start_ns", -5), ("launch_ns", 2**62)]
     ):
         rows[field][row], rows["check"][row] = value, 0
         rows["check"][row] = (CHECK * (31 + row) - int(rows[row : row + 1].view("<u4").sum())) % 2**32
-    patch(path, HEADER_BYTES + 64 * 30, rows.tobytes())
+    patch(path, HEADER_BYTES + ROW.itemsize * 30, rows.tobytes())
     with agent_on(tmp_path) as (agent, daemon):
         assert drain(agent)
     assert (daemon.kernels(), nonzero(agent.counts.dropped)) == ({"replay": 983}, {"garbled": 17})
@@ -132,8 +134,8 @@ def test_random_damage_never_stops_the_agent_or_makes_a_bad_batch(double, tmp_pa
         for begin, end in (
             (0, 224),
             (256, 640),
-            (HEADER_BYTES, HEADER_BYTES + 1280),
-            (2**20 * 3 // 4, 2**20 * 3 // 4 + 20),
+            (HEADER_BYTES, HEADER_BYTES + 20 * ROW.itemsize),
+            (2**20 * 3 // 4 - ROW.itemsize, 2**20 * 3 // 4 + 20),
         ):
             data[random.integers(begin, end, 2)] = random.integers(0, 256, 2)
         data.tofile(path)
@@ -187,15 +189,15 @@ def test_batches_stay_small_whatever_the_names(double, tmp_path):
 def test_an_idle_job_beats_a_frozen_one_does_not_and_a_killed_one_ends(double, tmp_path):
     with double.start(tmp_path) as job, agent_on(tmp_path) as (agent, daemon):
         job.do(*WORK)
-        until(lambda: agent.turn() and not len(daemon.batches[-1].events))
+        until(lambda: agent.poll() and not len(daemon.batches[-1].events))
         assert daemon.batches[-1].heartbeat.outstanding_ns == 0
         frozen_ns = time.time_ns()
         job.do(f"at {frozen_ns}")
-        until(lambda: agent.turn() and daemon.batches[-1].heartbeat.time_ns == frozen_ns)
+        until(lambda: agent.poll() and daemon.batches[-1].heartbeat.time_ns == frozen_ns)
         job.do("sleep 900")
-        assert not agent.turn()
+        assert not agent.poll()
         job.process.kill()
-        until(lambda: agent.turn() and daemon.batches[-1].ends_source)
+        until(lambda: agent.poll() and daemon.batches[-1].ends_source)
     assert nonzero(agent.counts.ended) == {"killed": 1} and not list(tmp_path.iterdir())
 
 
@@ -207,7 +209,7 @@ def test_processes_of_one_rank_follow_each_other_or_are_set_apart(double, tmp_pa
         with agent_on(tmp_path, daemon) as (agent, _):
             for job, kernels in ((one, 101000), (two, 102000)):
                 job.do(*WORK)
-                until(lambda kernels=kernels: agent.turn() and daemon.kernels() == {"replay": kernels})
+                until(lambda kernels=kernels: agent.poll() and daemon.kernels() == {"replay": kernels})
         one.process.kill()
         two.do("burst 5")
     with agent_on(tmp_path, daemon) as (agent, _):
@@ -231,7 +233,7 @@ def test_samples_join_their_gpu_on_its_clock(double, tmp_path):
         live_ring(tmp_path).close()
         until(
             lambda: (
-                job.do("burst 1") and agent.turn() and (daemon.batches[-1].events.kind == Kind.SAMPLE).any()
+                job.do("burst 1") and agent.poll() and (daemon.batches[-1].events.kind == Kind.SAMPLE).any()
             )
         )
     batch = daemon.batches[-1]
@@ -240,6 +242,28 @@ def test_samples_join_their_gpu_on_its_clock(double, tmp_path):
         (samples.names[name], value) for name, value in zip(samples.name, samples.value, strict=True)
     } == {("sm_mhz", 1400)}
     assert (samples.record == batch.stop).all() and (abs(samples.start_ns - T0) < 60e9).all()
+
+
+def test_a_process_that_is_not_traced_goes_on_beating_and_is_reported_once(double, tmp_path, caplog):
+    with double.start(tmp_path, DOUBLE_UNDER_NSIGHT=1, RANK=5) as job, agent_on(tmp_path) as (agent, daemon):
+        job.do("init", "name k", work(1, 2, device=2))
+        until(lambda: agent.poll() and sum(bool(batch.heartbeat) for batch in daemon.batches) > 1)
+        metrics = generate_latest(AgentMetrics(agent)).decode()
+    beats = [batch.heartbeat for batch in daemon.batches if batch.heartbeat]
+    assert {(beat.stopped, beat.outstanding_ns) for beat in beats} == {("other_profiler", 0)}
+    assert {(batch.source.rank, batch.source.gpu[:8]) for batch in daemon.batches} == {(5, "GPU-0202")}
+    assert caplog.text.count("job replay, rank 5 is not traced (other_profiler)") == 1
+    for name in ("stopped_rings", "stops_total"):
+        assert f'jitterscope_agent_{name}{{reason="other_profiler"}} 1.0' in metrics
+
+
+def test_rings_of_one_rank_keep_their_order_when_the_clock_is_set_back_between_them(double, tmp_path):
+    same = {"JITTERSCOPE_RUN": "r", "RANK": 0}
+    for offset_s, kernels in ((0, 1), (-3600, 2)):
+        double.run(tmp_path, [f"wall {offset_s}", "init", "name k", f"burst {kernels}", "sleep 150"], **same)
+    with agent_on(tmp_path) as (agent, daemon):
+        assert drain(agent)
+    assert [len(batch.events) for batch in daemon.batches] == [1, 2]
 
 
 def test_a_second_agent_is_refused(tmp_path):

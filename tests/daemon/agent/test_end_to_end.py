@@ -96,7 +96,7 @@ def test_an_agent_that_is_told_to_stop_first_ships_the_jobs_that_have_ended(doub
     with serve_process(tmp_path / "data") as daemon, agent_process(rings, "--to", daemon.url) as agent:
         agent.send_signal(signal.SIGSTOP)
         os.waitpid(agent.pid, os.WUNTRACED)
-        double.run(rings, ["init", "name k", "burst 400000"], JITTERSCOPE_RING_MB=32)
+        double.run(rings, ["init", "name k", "burst 400000"], JITTERSCOPE_RING_MB=40)
         agent.terminate()
         agent.send_signal(signal.SIGCONT)
         assert agent.wait() == 0 and not list(rings.iterdir())

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sysconfig
 import time
+from collections.abc import Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +49,7 @@ def work(start, end, *detail, kind=KERNEL, name=0, device=0, stream=7):
 class Double:
     folder: Path
     sanitizer: str = ""
+    flags: Sequence[str] = ()
 
     @classmethod
     def build(cls, folder, cuda=13, sanitizer=""):
@@ -77,7 +79,13 @@ class Double:
             "-Wl,-soname,libcupti.so",
         )
         cc(*flags, HERE / "replay.c", driver, "-o", folder / "replay", "-ldl")
-        return cls(folder, sanitizer)
+        return cls(folder, sanitizer, flags)
+
+    def library(self, name, source, *flags):
+        """Builds another double, once. A script loads it, or calls into it, with `call`."""
+        if not (path := self.folder / name).exists():
+            cc(*self.flags, "-shared", HERE / source, *flags, "-o", path, "-ldl")
+        return path
 
     @property
     def command(self):

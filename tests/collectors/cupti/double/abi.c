@@ -1,6 +1,7 @@
 /* Compiles only if our own declarations agree with NVIDIA's headers. */
 #include <cupti.h>
 #include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
 
 #include "abi.h"
 
@@ -66,6 +67,7 @@ SAME(JS_KERNEL, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
 SAME(JS_PEER_COPY, CUPTI_ACTIVITY_KIND_MEMCPY2);
 SAME(JS_GRAPH, CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
 SAME(JS_FLUSH_FORCED, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+SAME(JS_POOL_LIMIT, CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT);
 SAME(JS_DRIVER_DOMAIN, CUPTI_CB_DOMAIN_DRIVER_API);
 SAME(JS_CALL_ENTER, CUPTI_API_ENTER);
 SAME(JS_DEVICE_GET_COUNT, CUPTI_DRIVER_TRACE_CBID_cuDeviceGetCount);
@@ -89,6 +91,17 @@ SAME(JS_NVTX_CORE2, NVTX_CB_MODULE_CORE2);
 SAME(JS_TEXT_ASCII, NVTX_MESSAGE_TYPE_ASCII);
 SAME(JS_TEXT_WIDE, NVTX_MESSAGE_TYPE_UNICODE);
 SAME(JS_TEXT_REGISTERED, NVTX_MESSAGE_TYPE_REGISTERED);
+FIELD(js_nvtx_extension, module, nvtxExtModuleInfo_t, moduleId);
+FIELD(js_nvtx_extension, compatibility, nvtxExtModuleInfo_t, compatId);
+FIELD(js_nvtx_extension, segment_count, nvtxExtModuleInfo_t, segmentsCount);
+FIELD(js_nvtx_extension, segments, nvtxExtModuleInfo_t, segments);
+FIELD(js_nvtx_segment, count, nvtxExtModuleSegment_t, slotCount);
+FIELD(js_nvtx_segment, slots, nvtxExtModuleSegment_t, functionSlots);
+SAME(JS_PAYLOAD_MODULE, NVTX_EXT_PAYLOAD_MODULEID);
+SAME(JS_PAYLOAD_MAJOR, NVTX_EXT_PAYLOAD_COMPATID >> 8);
+SAME(JS_PUSH_PAYLOAD, NVTX3EXT_CBID_nvtxRangePushPayload);
+SAME(JS_POP_PAYLOAD, NVTX3EXT_CBID_nvtxRangePopPayload);
+SAME(JS_END_PAYLOAD, NVTX3EXT_CBID_nvtxRangeEndPayload);
 #define CORE(ours, theirs) SAME(JS_##ours, NVTX_CBID_CORE_##theirs)
 #define CORE2(ours, theirs) SAME(JS_##ours, NVTX_CBID_CORE2_Domain##theirs)
 CORE(START_EX, RangeStartEx); CORE(START_A, RangeStartA); CORE(START_W, RangeStartW); CORE(END, RangeEnd);

@@ -1,6 +1,7 @@
 /* Stands in for libcupti, as NVIDIA's headers describe it, and aborts a client that breaks its rules.
  *
- * A record is written at the launch, with no times, and under DOUBLE_KIND_LAST with no kind either. A buffer
+ * A record is written at the launch, with no times. NVIDIA does not say how it looks until its work ends, so
+ * DOUBLE_UNFINISHED chooses other forms: no-kind, all-ones for its times, launch-time for both, or absent. A buffer
  * comes back once all its work has ended: from a worker thread if it is full, else by a flush. From CUDA 13 on
  * each thread fills its own. With REAL_CUPTI set, NVIDIA's library walks the buffers. */
 #include "double.h"
@@ -16,6 +17,7 @@ struct buffer {
     uint64_t last_end;
     pthread_t thread;
     bool full;
+    uint8_t *aside; /* where the records are until it comes back, if they are absent */
     struct {
         CUpti_ActivityKind *kind, its_kind;
         uint64_t *start, *end, start_ns, end_ns;
@@ -26,9 +28,11 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, delivering = PTHREAD_MU
 static struct buffer *buffers;
 static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
-static CUpti_CallbackFunc subscriber;
+static _Atomic CUpti_CallbackFunc subscriber;
+static _Atomic size_t pool_limit = 250;
+static atomic_bool finalized;
 static atomic_bool kinds[CUPTI_ACTIVITY_KIND_COUNT], calls[CUPTI_DRIVER_TRACE_CBID_SIZE];
-static bool kind_last;
+static enum { NO_TIMES, NO_KIND, ALL_ONES, LAUNCH_TIME, ABSENT } unfinished_form;
 static __typeof__(cuptiActivityGetNextRecord) *real_next;
 static pid_t pid;
 
@@ -77,13 +81,16 @@ static struct buffer *with_room(size_t bytes) {
     memset(data, 0, size);
     struct buffer *new = malloc(sizeof *new + size / sizeof(CUpti_ActivityGraphTrace2) * sizeof *new->times);
     *new = (struct buffer){.next = buffers, .data = data, .size = size, .thread = pthread_self()};
+    if (unfinished_form == ABSENT) new->aside = calloc(1, size);
     return buffers = new;
 }
 
 #define RECORD(Type, ...)                                                                        \
     do {                                                                                         \
-        Type *record = (Type *)(filling->data + filling->used);                                  \
-        *record = (Type){.kind = kind_last ? 0 : work->kind,                                     \
+        Type *record = (Type *)((filling->aside ?: filling->data) + filling->used);              \
+        *record = (Type){.kind = unfinished_form == NO_KIND ? 0 : work->kind,                    \
+                         .start = early_ns,                                                      \
+                         .end = early_ns,                                                        \
                          .deviceId = work->device,                                               \
                          .streamId = work->stream,                                               \
                          .contextId = 1,                                                         \
@@ -96,6 +103,7 @@ static struct buffer *with_room(size_t bytes) {
 static void on_work(const struct work *work) {
     if (!kinds[work->kind] || getpid() != pid) return;
     const uint64_t *d = work->detail;
+    uint64_t early_ns = unfinished_form == ALL_ONES ? UINT64_MAX : unfinished_form == LAUNCH_TIME ? double_now() : 0;
     pthread_mutex_lock(&lock);
     struct buffer *filling = with_room(size_of(work->kind));
     if (work->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
@@ -109,7 +117,7 @@ static void on_work(const struct work *work) {
         RECORD(CUpti_ActivityMemset4, .bytes = d[0], .memoryKind = d[1], .value = 0xffffffff);
     else RECORD(CUpti_ActivityGraphTrace2, .graphId = d[0], .endDeviceId = d[1]);
     filling->used += size_of(work->kind);
-    if (work->end > filling->last_end) filling->last_end = work->end;
+    if (work->start <= work->end && work->end > filling->last_end) filling->last_end = work->end;
     pthread_mutex_unlock(&lock);
 }
 
@@ -132,8 +140,9 @@ static void deliver(bool partly_full, bool unfinished) {
     pthread_mutex_unlock(&lock);
     for (struct buffer *buffer; (buffer = done); done = buffer->next, free(buffer)) {
         for (__typeof__(*buffer->times) *time = buffer->times; time < buffer->times + buffer->count; time++)
-            if (time->end_ns <= now_ns)
+            if (time->end_ns <= now_ns || time->end_ns < time->start_ns)
                 *time->kind = time->its_kind, *time->start = time->start_ns, *time->end = time->end_ns;
+        if (buffer->aside) memcpy(buffer->data, buffer->aside, buffer->used), free(buffer->aside);
         CALL_BACK(client(NULL, 0, buffer->data, buffer->size, buffer->used));
     }
     pthread_mutex_unlock(&delivering);
@@ -144,20 +153,21 @@ static void *worker(void *unused) {
 }
 
 static void on_call(CUpti_CallbackId id, CUpti_CallbackData *data) {
-    if (calls[id]) subscriber(NULL, CUPTI_CB_DOMAIN_DRIVER_API, id, data);
+    CUpti_CallbackFunc callback = subscriber;
+    if (calls[id] && callback) callback(NULL, CUPTI_CB_DOMAIN_DRIVER_API, id, data);
 }
 
-CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *user) {
+static void attach(void) {
     static const struct tool tool = {on_call, on_work};
-    if (getenv("DOUBLE_OLD_DRIVER")) return CUPTI_ERROR_NOT_INITIALIZED;
-    if (subscriber || getenv("DOUBLE_UNDER_NSIGHT")) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    finalized = false;
+    if (pid) return;
     if (getenv("REAL_CUPTI")) {
         void *real = dlopen(getenv("REAL_CUPTI"), RTLD_NOW | RTLD_LOCAL);
         RULE(real && (real_next = dlsym(real, "cuptiActivityGetNextRecord")), "NVIDIA's library must load");
     }
-    kind_last = getenv("DOUBLE_KIND_LAST");
-    subscriber = callback;
-    *handle = (CUpti_SubscriberHandle)&subscriber;
+    static const char *const forms[] = {"", "no-kind", "all-ones", "launch-time", "absent"};
+    for (int form = NO_KIND; form <= ABSENT; form++)
+        if (!strcmp(getenv("DOUBLE_UNFINISHED") ?: "", forms[form])) unfinished_form = form;
     pid = getpid();
     double_tool = &tool;
     pthread_t thread;
@@ -167,12 +177,39 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc ca
     pthread_create(&thread, NULL, worker, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_detach(thread);
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *user) {
+    if (getenv("DOUBLE_OLD_DRIVER")) return CUPTI_ERROR_NOT_INITIALIZED;
+    if (subscriber || getenv("DOUBLE_UNDER_NSIGHT")) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    subscriber = callback;
+    *handle = (CUpti_SubscriberHandle)&subscriber;
+    attach();
     return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) { return double_tool = NULL, CUPTI_SUCCESS; }
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
+    for (int id = 0; id < CUPTI_DRIVER_TRACE_CBID_SIZE; id++) calls[id] = false;
+    return subscriber = NULL, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiFinalize(void) {
+    deliver(true, true);
+    for (int kind = 0; kind < CUPTI_ACTIVITY_KIND_COUNT; kind++) kinds[kind] = false;
+    return subscriber = NULL, finalized = true, CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiGetVersion(uint32_t *version) { return *version = CUPTI_API_VERSION, CUPTI_SUCCESS; }
-CUptiResult cuptiGetTimestamp(uint64_t *ns) { return *ns = double_now(), CUPTI_SUCCESS; }
+
+CUptiResult cuptiGetTimestamp(uint64_t *ns) {
+    RULE(!finalized, "a call would attach CUPTI again after its client has finalized it");
+    return *ns = double_now(), CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc callback) {
+    RULE(!kinds[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL], "the clock must be set before any activity is enabled");
+    return double_timestamp = callback, CUPTI_SUCCESS;
+}
 
 CUptiResult cuptiGetResultString(CUptiResult result, const char **text) {
     return *text = result == CUPTI_ERROR_NOT_INITIALIZED ? "CUPTI_ERROR_NOT_INITIALIZED" : "CUPTI_ERROR",
@@ -196,12 +233,19 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
     return *name ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
 
+CUptiResult cuptiActivityGetAttribute(CUpti_ActivityAttribute attribute, size_t *size, void *value) {
+    RULE(attribute == CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT && *size == sizeof(size_t), "not doubled");
+    return *(size_t *)value = pool_limit, CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t *size, void *value) {
-    RULE(false, "an attribute would hold for a later profiler too");
+    RULE(attribute == CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT && *size == sizeof(size_t), "not doubled");
+    return pool_limit = *(size_t *)value, CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc on_request,
                                            CUpti_BuffersCallbackCompleteFunc on_complete) {
+    attach();
     pthread_mutex_lock(&lock);
     request = on_request;
     complete = on_complete;
@@ -210,13 +254,16 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc on_r
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
-    RULE(subscriber && request, "a client must subscribe and register before it enables anything");
+    RULE(request, "a client must register its callbacks before it enables anything");
     RULE(kind != CUPTI_ACTIVITY_KIND_KERNEL, "this kind would run the job's kernels one at a time");
     if (getenv("DOUBLE_UNPRIVILEGED")) return CUPTI_ERROR_INSUFFICIENT_PRIVILEGES;
     return kinds[kind] = true, CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return kinds[kind] = false, CUPTI_SUCCESS; }
+
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
+    RULE(!finalized, "a call would attach CUPTI again after its client has finalized it");
     RULE(!double_in_buffer_callback, "a callback must not flush");
     RULE(getpid() == pid, "a forked child must not flush");
     while (double_flush_blocks) usleep(10000);

@@ -34,6 +34,7 @@ struct tool {
 
 extern _Atomic(const struct tool *) double_tool;
 extern _Atomic uint64_t double_clock_ns; /* the wall clock while it is 0 */
+extern _Atomic CUpti_TimestampCallbackFunc double_timestamp; /* takes the wall clock's place */
 extern _Atomic uint32_t double_correlation;
 extern _Atomic uint64_t double_dropped, double_callback_ns;
 extern atomic_bool double_flush_blocks;

@@ -9,11 +9,14 @@ _Atomic uint64_t double_clock_ns, double_dropped, double_callback_ns;
 _Atomic uint32_t double_correlation;
 atomic_bool double_flush_blocks;
 _Thread_local bool double_in_buffer_callback;
-static atomic_bool ready;
+_Atomic CUpti_TimestampCallbackFunc double_timestamp;
+static atomic_bool ready, has_context[8];
 
 uint64_t double_now(void) {
     uint64_t set_ns = double_clock_ns;
     if (set_ns) return set_ns;
+    CUpti_TimestampCallbackFunc registered = double_timestamp;
+    if (registered) return registered();
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     return now.tv_sec * 1000000000ull + now.tv_nsec;
@@ -35,6 +38,7 @@ static void call(CUpti_CallbackId id, const char *name, struct work *work, uint6
 #define CALL(name, work, until_ns) call(CUPTI_DRIVER_TRACE_CBID_##name, #name, work, until_ns)
 
 void double_launch(struct work *work) {
+    if (work->device < 8 && !has_context[work->device]) has_context[work->device] = true;
     if (work->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) CALL(cuLaunchKernel, work, 0);
     else if (work->kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE) CALL(cuGraphLaunch, work, 0);
     else if (work->kind == CUPTI_ACTIVITY_KIND_MEMSET) CALL(cuMemsetD8Async, work, 0);
@@ -71,6 +75,10 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
     return *device = ordinal, !ready        ? CUDA_ERROR_NOT_INITIALIZED
                               : ordinal < 8 ? CUDA_SUCCESS
                                             : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
+    return *flags = 0, *active = has_context[device], CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetName(char *name, int size, CUdevice device) {

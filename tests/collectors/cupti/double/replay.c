@@ -3,12 +3,24 @@
 
 #include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
 #include <sys/wait.h>
+#include <time.h>
 
 enum { MOST = 1 << 17, KERNEL = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL };
 static char *names[MOST];
 static nvtxRangeId_t ranges[MOST];
 static size_t name_count;
+
+/* The node's wall clock, which a script can set. */
+static _Atomic int64_t wall_offset_s;
+int clock_gettime(clockid_t clock, struct timespec *now) {
+    static int (*_Atomic real)(clockid_t, struct timespec *);
+    if (!real) real = dlsym(RTLD_NEXT, "clock_gettime");
+    int result = real(clock, now);
+    if (clock == CLOCK_REALTIME) now->tv_sec += wall_offset_s;
+    return result;
+}
 
 /* Kernels that have ended by the time they are launched, under all the names in turn. */
 static void burst(uint64_t count, bool in_ranges) {
@@ -54,6 +66,43 @@ static void every_kind_of_range(void) {
     nvtxRangePop();
 }
 
+static void push_in(nvtxDomainHandle_t domain, const char *name) {
+    nvtxDomainRangePushEx(domain, &(nvtxEventAttributes_t){.version = NVTX_VERSION,
+                                                           .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
+                                                           .messageType = NVTX_MESSAGE_TYPE_REGISTERED,
+                                                           .message.registered = nvtxDomainRegisterStringA(domain, name)});
+}
+
+/* The calls that NCCL 2.25 and later make around ncclCommInitRank, in its src/include/nvtx.h. */
+static void make_communicator(void) {
+    nvtxDomainHandle_t domain = nvtxDomainCreateA("NCCL");
+    uint64_t hash = 1, schema = NVTX_PAYLOAD_SCHEMA_ID_STATIC_START;
+    push_in(domain, "ncclCommInitRank");
+    nvtxPayloadSchemaRegister(domain, &(nvtxPayloadSchemaAttr_t){.schemaId = schema});
+    nvtxRangePushPayload(domain, &(nvtxPayloadData_t){schema, sizeof hash, &hash}, 1);
+    nvtxRangePopPayload(domain, &(nvtxPayloadData_t){schema, sizeof hash, &hash}, 1);
+    double_clock_ns += 10;
+    nvtxRangePopPayload(domain, &(nvtxPayloadData_t){schema, sizeof hash, &hash}, 1);
+}
+
+/* As XLA does, it annotates only if it is given a handle. */
+static void range_in_domain(char *text) {
+    nvtxDomainHandle_t domain = nvtxDomainCreateA(strsep(&text, " "));
+    if (!domain) return (void)fprintf(stderr, "no annotation built\n");
+    push_in(domain, text);
+    nvtxDomainRangePop(domain);
+}
+
+/* Loads one of the other doubles, and calls a function of it with the rest of the line. */
+static void call_library(char *text) {
+    void *library = dlopen(strsep(&text, " "), RTLD_LAZY);
+    RULE(library, dlerror());
+    if (!text) return;
+    void (*function)(char *) = dlsym(library, strsep(&text, " "));
+    RULE(function, dlerror());
+    function(text);
+}
+
 static void fork_child(bool stays) {
     pid_t child = fork();
     if (!child) {
@@ -66,21 +115,25 @@ static void fork_child(bool stays) {
     RULE(stays || (waitpid(child, &status, 0) == child && !status), "a child must exit cleanly");
 }
 
-static void rival_request(uint8_t **data, size_t *size, size_t *most) {
+static void other_request(uint8_t **data, size_t *size, size_t *most) {
     *data = calloc(1, *size = 4096), *most = 0;
 }
 
 /* Given a buffer of ours, an older kineto frees it and a newer one leaves it alone. */
-static atomic_bool rival_keeps;
-static void rival_complete(CUcontext context, uint32_t stream, uint8_t *data, size_t size, size_t valid) {
-    if (!rival_keeps) free(data);
+static atomic_bool other_keeps;
+static void other_complete(CUcontext context, uint32_t stream, uint8_t *data, size_t size, size_t valid) {
+    if (!other_keeps) free(data);
+}
+
+/* With an address that was looked up before CUDA started, which no later redirection changes. */
+static __typeof__(cuptiActivityRegisterCallbacks) *register_callbacks;
+static void look_up(void) {
+    register_callbacks = dlsym(dlopen(getenv("JITTERSCOPE_CUPTI"), RTLD_NOW), "cuptiActivityRegisterCallbacks");
 }
 
 static void take_over(bool keeps) {
-    rival_keeps = keeps;
-    void *library = dlopen("libcupti.so", RTLD_NOW | RTLD_NOLOAD);
-    ((__typeof__(cuptiActivityRegisterCallbacks) *)dlsym(library, "cuptiActivityRegisterCallbacks"))(
-        rival_request, rival_complete);
+    other_keeps = keeps;
+    register_callbacks(other_request, other_complete);
 }
 
 static void obey(const char *command, char *text) {
@@ -112,6 +165,11 @@ static void obey(const char *command, char *text) {
     else if (IS("correlation")) double_correlation = n[0];
     else if (IS("drop")) double_dropped += n[0];
     else if (IS("block")) double_flush_blocks = n[0];
+    else if (IS("wall")) wall_offset_s = (int64_t)n[0];
+    else if (IS("communicator")) make_communicator();
+    else if (IS("domain")) range_in_domain(text);
+    else if (IS("call")) call_library(text);
+    else if (IS("lookup")) look_up();
     else if (IS("takeover")) take_over(n[0]);
     else if (IS("fork")) fork_child(n[0]);
     else if (IS("exit")) exit(n[0]);

@@ -16,11 +16,11 @@ from jitterscope.daemon.sender import Sender
 from jitterscope.events.errors import InputError
 from jitterscope.events.text import listed
 
-_LAST_WORD_S = 2
+_JOIN_TIMEOUT_S = 2
 _log = logging.getLogger(__name__)
 
 
-class Escort:
+class RunAgent:
     def __init__(
         self, sender: Sender, ring_dir: Path | None, host: str, comm_patterns: Sequence[str]
     ) -> None:
@@ -54,7 +54,7 @@ class Escort:
                 give_up.set()
                 self._sender.interrupt()
         # A daemon that neither answers nor hangs up must not make Ctrl-C wait for the socket's timeout.
-        thread.join(_LAST_WORD_S)
+        thread.join(_JOIN_TIMEOUT_S)
         if not thread.is_alive():
             self.agent.close()
         counts = self.agent.counts
@@ -68,7 +68,7 @@ class Escort:
             _log.warning("a process outlived the command, and is no longer watched")
         return status
 
-    def tidy(self, destination: Sequence[str] | None) -> None:
+    def remove_delivered(self, destination: Sequence[str] | None) -> None:
         """Keeps what is undelivered, if `destination` has the options with which to send it later."""
         if self.delivered or destination is None or not any(self.folder.glob("*.ring")):
             shutil.rmtree(self.folder, ignore_errors=True)

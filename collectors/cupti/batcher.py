@@ -7,15 +7,15 @@ import msgspec
 import numpy as np
 
 from jitterscope.collectors.cupti.identity import source_of
-from jitterscope.collectors.cupti.ring import RawRows, Ring, RowType, State, intact
+from jitterscope.collectors.cupti.ring import STOPS, RawRows, Ring, RowType, State, intact
 from jitterscope.collectors.reading.demangle import LONGEST, demangle
 from jitterscope.events.kinds import COMM_PATTERNS, Kind, gpu_kind, host_kind
 from jitterscope.events.records import Batch, Heartbeat
-from jitterscope.events.table import MAX_DURATION_NS, MAX_TIME_NS, NO_TIME, Events, Mask, pack_dims
+from jitterscope.events.table import MAX_DURATION_NS, MAX_TIME_NS, NO_TIME, Events, Ints, Mask, pack_dims
 
 MOST_ROWS = 8192
-_MOST_NAME_BYTES = 400_000
-"""With MOST_ROWS rows of at most 60 bytes, a batch is under Kafka's limit even if nothing compresses."""
+_MOST_NAME_BYTES = 300_000
+"""With MOST_ROWS rows of at most 72 bytes, a batch is under Kafka's limit even if nothing compresses."""
 
 
 class Cut(NamedTuple):
@@ -24,8 +24,8 @@ class Cut(NamedTuple):
     """How many rows of the ring, up to the batch's end, could not be read."""
 
 
-class Feed:
-    """A row needs no other to be understood, so a new Feed can take up a ring anywhere."""
+class RingBatcher:
+    """A row needs no other to be understood, so a new RingBatcher can take up a ring anywhere."""
 
     def __init__(self, ring: Ring, host: str, comm_patterns: Sequence[str] = COMM_PATTERNS) -> None:
         gpu, model, variables = ring.about()
@@ -46,23 +46,27 @@ class Feed:
         size = min(state.head - first, MOST_ROWS)
         while True:
             rows = self.ring.rows(first, first + size)
-            sound = self._sound(rows, first)
-            beats = sound & (rows["type"] == RowType.HEARTBEAT)
-            events = self._events(rows, sound & ~beats, first)
+            valid = self._valid(rows, first)
+            beats = valid & (rows["type"] == RowType.HEARTBEAT)
+            events = self._events(rows, valid & ~beats, first)
             if size <= 1 or self._name_bytes(events) <= _MOST_NAME_BYTES:
                 break
             size //= 2
-        garbled += size - int(np.count_nonzero(sound))
+        garbled += size - int(np.count_nonzero(valid))
         stop, last = first + size, first + size == state.head
         if last:
             told = state.watermark_ns, state.time_ns, state.outstanding_ns, sum(state.lost.values())
+            stopped = state.stopped
         elif beats.any():
-            told = rows[beats][-1].item()[:4]
+            beat = rows[beats][-1]
+            told, stopped = beat.item()[:4], STOPS[beat["grid_x"]]
         else:
-            told = 0, 0, 0, 0
+            told, stopped = (0, 0, 0, 0), ""
         watermark_ns, time_ns, outstanding_ns, lost = told
         done = ended and last
-        heartbeat = Heartbeat(time_ns, 0 if done else outstanding_ns, min(lost + garbled, MAX_TIME_NS))
+        heartbeat = Heartbeat(
+            time_ns, 0 if done or stopped else outstanding_ns, min(lost + garbled, MAX_TIME_NS), stopped
+        )
         batch = Batch(
             self.source,
             self.ring.capture,
@@ -91,13 +95,13 @@ class Feed:
 
     def _name_bytes(self, events: Events) -> int:
         used = np.zeros(len(self._names) + 1, bool)
-        used[events.name] = used[events.operator] = True
+        used[events.name] = used[events.operator] = used[events.optional("communicator")] = True
         return int(self._sizes[used[:-1]].sum())
 
-    def _sound(self, rows: RawRows, first: int) -> Mask:
+    def _valid(self, rows: RawRows, first: int) -> Mask:
         """The daemon refuses a whole batch for one impossible row, so a right checksum is not enough."""
         # As unsigned numbers, negative ones are too large.
-        start_ns, end_ns, launch_ns, size = rows.view("<u8").reshape(-1, 8)[:, :4].T.copy()
+        start_ns, end_ns, launch_ns, size = rows.view("<u8").reshape(-1, rows.itemsize // 8)[:, :4].T.copy()
         kind = rows["type"].copy()
         within = np.maximum(np.maximum(start_ns, end_ns), np.maximum(launch_ns, size))
         event = (
@@ -106,12 +110,16 @@ class Feed:
             & (end_ns - start_ns <= MAX_DURATION_NS)
             & (np.maximum(rows["name"], rows["operator"]).astype(np.int32) < len(self._names))
         )
-        sound: Mask = (
+        if "tokens" in (rows.dtype.names or ()):
+            event &= (np.maximum(rows["tokens"], rows["prefill"]) <= 2**31) & (
+                rows["communicator"].astype(np.int32) < len(self._names)
+            )
+        valid: Mask = (
             intact(rows, first)
             & (within < MAX_TIME_NS - MAX_DURATION_NS)
-            & (event | (kind == RowType.HEARTBEAT))
+            & (event | ((kind == RowType.HEARTBEAT) & (rows["grid_x"] < len(STOPS))))
         )
-        return sound
+        return valid
 
     def _events(self, rows: RawRows, wanted: Mask, first: int) -> Events:
         places = np.flatnonzero(wanted)
@@ -133,4 +141,17 @@ class Feed:
             operator=np.where(operator, operator.astype(np.int32), -1),
             value=rows["bytes"] - sampled,
             record=first + places,
+            **_optional_columns(rows),
         )
+
+
+def _optional_columns(rows: RawRows) -> dict[str, Ints]:
+    if "tokens" not in (rows.dtype.names or ()):
+        return {}
+    communicator = rows["communicator"].astype(np.int64)
+    return {
+        "tokens": rows["tokens"].astype(np.int64) - 1,
+        "prefill": rows["prefill"].astype(np.int64) - 1,
+        "context": (rows["context_high"].astype(np.int64) << 32 | rows["context_low"]) - 1,
+        "communicator": np.where(communicator, communicator, -1),
+    }
