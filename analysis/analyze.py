@@ -12,14 +12,14 @@ from jitterscope.events.capture import LARGE_BATCH_EVENTS, Capture, batches
 from jitterscope.events.source import SourceKey
 from jitterscope.events.table import Floats
 from jitterscope.processors.finding import Finding
-from jitterscope.processors.names import MAX_NAMES
+from jitterscope.processors.measure.names import MAX_NAMES
+from jitterscope.processors.measure.stats.backend import Backend, NumpyAccumulator
+from jitterscope.processors.measure.stats.histograms import Histograms
+from jitterscope.processors.measure.totals import PARTS, bottleneck
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.stage1 import Stage1
 from jitterscope.processors.stage2 import Stage2
-from jitterscope.processors.stats.backend import Backend, NumpyAccumulator
-from jitterscope.processors.stats.histograms import Histograms
-from jitterscope.processors.summary import F, StepsBy, Summary
-from jitterscope.processors.timeline import PARTS, bottleneck
+from jitterscope.processors.summary import StepField, StepsBy, Summary
 from jitterscope.processors.views import JobView
 
 SCHEMA = 1
@@ -110,7 +110,7 @@ def analyze(
         stage2.feed(summary)
         latest[summary.source.key] = msgspec.structs.replace(summary, steps=[], kernels=None)
         for steps in summary.steps:
-            periods[summary.source.key, steps.series.by].append(steps.figures[:, F.PERIOD].copy())
+            periods[summary.source.key, steps.series.by].append(steps.figures[:, StepField.PERIOD].copy())
         if summary.kernels:
             histograms.append(summary.kernels)
             histograms = [Histograms.merge(histograms)] if len(histograms) >= 64 else histograms

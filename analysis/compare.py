@@ -12,16 +12,18 @@ from jitterscope.analysis.kernel_changes import KernelChange, kernel_changes
 from jitterscope.analysis.sample import Sample
 from jitterscope.events.table import Floats, Mask
 from jitterscope.events.text import duration, ranks_phrase
+from jitterscope.processors.align.round import Round
+from jitterscope.processors.attribute import ledger
+from jitterscope.processors.attribute.attribution import circumstances, unmeasured
+from jitterscope.processors.attribute.change import Change
+from jitterscope.processors.attribute.ledger import UNEXPLAINED, Explanation
+from jitterscope.processors.baseline.metrics import StepMetric, WholeStep
+from jitterscope.processors.baseline.profile import Profile, Typical
+from jitterscope.processors.baseline.stragglers import excess, explains
 from jitterscope.processors.finding import Evidence
-from jitterscope.processors.judging.inquiry import OF_STEPS, without_idling
-from jitterscope.processors.models import ledger
-from jitterscope.processors.models.change import Change, Setting
-from jitterscope.processors.models.gauge import Gauge
-from jitterscope.processors.models.ledger import UNEXPLAINED, Explanation
-from jitterscope.processors.models.profile import Profile
-from jitterscope.processors.models.robust import quantile, spread
+from jitterscope.processors.robust import quantile, spread
 from jitterscope.processors.settings import Settings
-from jitterscope.processors.summary import F
+from jitterscope.processors.summary import StepField
 
 Verdict = Literal["regression", "improvement", "same", "inconclusive"]
 LEAST_STEPS = 2
@@ -71,25 +73,28 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
 class _Measured:
     sample: Sample
     times: Floats
-    profile: Profile
+    rounds: list[Round]
     """This and the rest are of the rounds that are like the median, as the verdict is about that."""
+    profile: Profile
     own: Floats
     """Each source's median."""
     unit_ns: float
 
     @classmethod
-    def of(cls, sample: Sample, gauge: Gauge) -> "_Measured | None":
+    def of(cls, sample: Sample, metric: StepMetric, usual: Typical) -> "_Measured | None":
         """None if too few rounds can be measured."""
-        times, own, units = zip(*map(gauge.read, sample.rounds), strict=True)
-        if not gauge.paced and gauge.series.by != "windows":
-            times = tuple(round.figures[:, F.PERIOD] for round in sample.rounds)
+        times, own, units = zip(*(metric.read(round, usual) for round in sample.rounds), strict=True)
+        if isinstance(metric, WholeStep):
+            times = tuple(round.figures[:, StepField.PERIOD] for round in sample.rounds)
         by_round = np.array([quantile(each) for each in times])
         if len(known := np.flatnonzero(by_round > 0)) < LEAST_STEPS:
             return None
         middle = known[_like_the_median(by_round[known])]
-        profile = sample.profile_of([sample.rounds[index] for index in middle])
+        rounds = [sample.rounds[index] for index in middle]
         by_source = np.array([quantile(each) for each in np.array(own)[middle].T])
-        return cls(sample, by_round[known], profile, by_source, quantile(np.array(units)[middle]))
+        return cls(
+            sample, by_round[known], rounds, Profile.of(rounds), by_source, quantile(np.array(units)[middle])
+        )
 
 
 def _like_the_median(times: Floats) -> Mask:
@@ -124,9 +129,10 @@ def compare(base: Sample, new: Sample, settings: Settings) -> Comparison:
     )
     if why := _incomparable(base, new):
         return msgspec.structs.replace(result, summary=f"Inconclusive: {why}.")
-    # One gauge must read both. If only the new job idles, that is what has changed.
-    gauge = Gauge(base.rounds[0].series, base.paced, base.profile.typical())
-    old, now = (_Measured.of(side, msgspec.structs.replace(gauge, blind=side.blind)) for side in (base, new))
+    # One kind of metric must read both. If only the new job idles, that is what has changed.
+    metric, usual = base.metric, base.profile.typical()
+    old = _Measured.of(base, metric, usual)
+    now = _Measured.of(new, WholeStep.of(new.rounds) if isinstance(metric, WholeStep) else metric, usual)
     if not (old and now):
         return msgspec.structs.replace(
             result, summary="Inconclusive: they have no steps, and too few kernels in common."
@@ -135,8 +141,7 @@ def compare(base: Sample, new: Sample, settings: Settings) -> Comparison:
     slowdown = float(np.median(now.times) / np.median(old.times) - 1)
     low, high = _interval(old.times, now.times)
     verdict = _verdict(slowdown, low, high, settings.gate)
-    what = "Kernels at the same shapes take" if gauge.series.by == "windows" else "A step takes"
-    what = "A step's GPU time is" if gauge.paced else what
+    what = metric.terms.in_comparison
     how = f"{abs(slowdown):.1%} {'longer' if slowdown >= 0 else 'less'} ({low:+.1%} to {high:+.1%})"
     summary = f"{verdict.capitalize()}. {what} {how}"
     result = msgspec.structs.replace(
@@ -145,7 +150,7 @@ def compare(base: Sample, new: Sample, settings: Settings) -> Comparison:
         slowdown=round(slowdown, 4),
         interval=(round(low, 4), round(high, 4)),
         kernels=kernel_changes(
-            old.profile.typical(), now.profile.typical(), base.roster.texts | new.roster.texts
+            old.profile.typical(), now.profile.typical(), base.roster.names.texts | new.roster.names.texts
         ),
     )
     if verdict == "same" and (doubt := _doubt(old, now, result, settings)):
@@ -161,14 +166,10 @@ def compare(base: Sample, new: Sample, settings: Settings) -> Comparison:
 
     lost_ns = float(np.median(now.times) - np.median(old.times)) * now.unit_ns
     rows = _stragglers(old, now, lost_ns / now.unit_ns)
-    explanation = _explain(old, now, rows, gauge, lost_ns)
+    explanation = _explain(old, now, rows, metric, lost_ns)
     entries = ledger.split(round(lost_ns), explanation.shares)
     cause, ranks = ledger.largest(entries), sorted({new.roster.sources[row].rank for row in rows})
-    evidence: Evidence = {}
-    for name in reversed(entries):
-        evidence |= explanation.reasons[name].evidence
-    if explanation.untested:
-        evidence["untested"] = explanation.untested
+    evidence = ledger.evidence(entries, explanation.reasons, explanation.untested)
     because = explanation.reasons[cause].because
     if _other_gpu(base, new):
         because += ", and it ran on another model of GPU"
@@ -189,7 +190,7 @@ def compare(base: Sample, new: Sample, settings: Settings) -> Comparison:
 
 
 def _side(sample: Sample) -> Side:
-    periods = [quantile(round.figures[:, F.PERIOD]) for round in sample.rounds]
+    periods = [quantile(round.figures[:, StepField.PERIOD]) for round in sample.rounds]
     return Side(sample.job, sample.by, sample.steps, round(float(np.median(periods))) if periods else None)
 
 
@@ -248,26 +249,22 @@ def _stragglers(old: _Measured, now: _Measured, lost: float) -> list[int]:
     ranks = [[source.rank for source in side.sample.roster.sources] for side in (old, now)]
     if ranks[0] != ranks[1]:
         return []
-    growth = now.own - old.own
-    return np.flatnonzero(growth - quantile(growth, 0.25) >= 0.6 * lost).tolist()
+    return np.flatnonzero(explains(excess(now.own, old.own)[0], lost)).tolist()
 
 
 def _explain(
-    old: _Measured, now: _Measured, rows: Sequence[int], gauge: Gauge, lost_ns: float
+    old: _Measured, now: _Measured, rows: Sequence[int], metric: StepMetric, lost_ns: float
 ) -> Explanation:
     base, new = old.sample, now.sample
     steps = [side.profile.typical(rows or slice(None)) for side in (old, now)]
-    setting = Setting(
-        base.roster.texts | new.roster.texts,
-        new.roster.operators,
+    known = circumstances(now.rounds, list(rows or range(len(now.own))), new.roster, singled_out=bool(rows))
+    known = known._replace(
+        texts=base.roster.names.texts | new.roster.names.texts,
         sources=min(len(side.roster.sources) for side in (base, new)),
         all_seen=all(side.roster.ranks_seen >= side.roster.world for side in (base, new)),
-        singled_out=len(rows),
-        spread_counts=not rows,
     )
-    before, after = map(without_idling, steps) if gauge.paced else steps
-    barred = OF_STEPS if gauge.series.by == "windows" else []
-    explanation = ledger.explain(Change(before, after, setting), lost_ns, barred=barred)
+    before, after = map(metric.counted, steps)
+    explanation = ledger.explain(Change(before, after, known), lost_ns, barred=unmeasured(metric.terms))
     if _other_gpu(base, new) or before.sized != after.sized:
         # Libraries pick other kernels for another GPU, and a table may lack grids: then new shapes show nothing.
         explanation.shares[UNEXPLAINED] += explanation.shares.pop("workload", 0)

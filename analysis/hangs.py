@@ -12,7 +12,7 @@ from jitterscope.collectors.flight_recorder.dump import Dump, Entry
 from jitterscope.collectors.flight_recorder.folder import Dumps
 from jitterscope.events.records import Members, Operation
 from jitterscope.events.text import ranks_phrase
-from jitterscope.processors import waits
+from jitterscope.processors.attribute import waits
 from jitterscope.processors.finding import Evidence, Finding
 
 _STALE_NS = 60 * 10**9

@@ -3,8 +3,8 @@
 import msgspec
 import numpy as np
 
-from jitterscope.processors.models.profile import Typical
-from jitterscope.processors.shapes import NAME_SHIFT
+from jitterscope.processors.baseline.profile import Typical
+from jitterscope.processors.measure.shapes import NAME_SHIFT
 
 _MOST_KERNELS = 20
 

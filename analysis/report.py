@@ -11,7 +11,7 @@ from jitterscope.analysis.text import counted
 from jitterscope.analysis.wording import all_clear, evidence_rows, ledger_line, left_out, most_steps
 from jitterscope.events.text import duration, printable, short_names
 from jitterscope.processors.finding import Finding
-from jitterscope.processors.timeline import PARTS
+from jitterscope.processors.measure.totals import PARTS
 
 _MOST_KERNELS, _MOST_SOURCES, _BAR = 10, 16, 30
 

@@ -10,19 +10,17 @@ import numpy as np
 
 from jitterscope.analysis.analyze import Progress, for_files, summarize
 from jitterscope.collectors.files import Recording
-from jitterscope.processors.judging.assembly import Assembly
-from jitterscope.processors.judging.lane import Lane
-from jitterscope.processors.judging.roster import Roster
-from jitterscope.processors.models.baseline import ordinary
-from jitterscope.processors.models.gauge import blind_sources
-from jitterscope.processors.models.pacing import is_paced
-from jitterscope.processors.models.peers import peer_groups
-from jitterscope.processors.models.profile import Profile
-from jitterscope.processors.models.robust import quantile
-from jitterscope.processors.models.round import Round
+from jitterscope.processors.align.aligner import StepAligner
+from jitterscope.processors.align.queue import StepQueue
+from jitterscope.processors.align.roster import Roster, RunNames
+from jitterscope.processors.align.round import Round
+from jitterscope.processors.baseline.baseline import ordinary
+from jitterscope.processors.baseline.metrics import AnyMetric, choose
+from jitterscope.processors.baseline.profile import Profile
+from jitterscope.processors.robust import quantile
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.stage1 import Stage1
-from jitterscope.processors.summary import F
+from jitterscope.processors.summary import StepField
 
 _MOST_ROUNDS = 2048
 """A longer recording is sampled, at random so that no rhythm of the job can bias it."""
@@ -41,17 +39,20 @@ class Sample:
     @classmethod
     def of(cls, recording: Recording, settings: Settings, progress: Progress | None = None) -> Self:
         sources = {capture.source.key: capture.source for capture in recording.captures}
-        lanes = {key: Lane() for key in sorted(sources)}
-        roster, assembly = Roster([sources[key] for key in lanes]), Assembly(list(lanes.values()))
+        queues = {key: StepQueue() for key in sorted(sources)}
+        roster, aligner = (
+            Roster([sources[key] for key in queues], RunNames()),
+            StepAligner(list(queues.values())),
+        )
         rounds: list[Round] = []
         steps, stride, chance = Counter[str](), 1, random.Random(0)
         for summary in summarize(recording.captures, Stage1(for_files(settings, recording)), progress):
-            roster.note(summary)
-            lane = lanes[summary.source.key]
-            lane.ended = summary.ended
+            roster.names.note(summary, {})
+            queue = queues[summary.source.key]
+            queue.ended = summary.ended
             for part in summary.steps:
-                lane.push(part)
-            for round in assembly.rounds({}):
+                queue.push(part)
+            for round in aligner.rounds({}):
                 rounds += [round] * (chance.randrange(stride) == 0)
                 steps[round.series.by] += 1
                 if len(rounds) == _MOST_ROUNDS:
@@ -61,17 +62,14 @@ class Sample:
         return cls(recording.job, recording.setup, roster, by, steps[by], rounds, settings)
 
     @cached_property
-    def paced(self) -> bool:
-        return is_paced(self.rounds, self.settings.pacing)
+    def metric(self) -> AnyMetric:
+        return choose(self.rounds, self.settings.pacing)
 
-    @cached_property
-    def blind(self) -> list[int]:
-        return [] if self.paced else blind_sources(self.rounds)
+    @property
+    def paced(self) -> bool:
+        return self.metric.terms.paced
 
     @cached_property
     def profile(self) -> Profile:
-        times = np.array([quantile(round.figures[:, F.TIME]) for round in self.rounds])
-        return self.profile_of(ordinary(self.rounds, times, times, self.settings.gate))
-
-    def profile_of(self, rounds: list[Round]) -> Profile:
-        return Profile.of(rounds, peer_groups([source.group for source in self.roster.sources], rounds))
+        times = np.array([quantile(round.figures[:, StepField.TIME]) for round in self.rounds])
+        return Profile.of(ordinary(self.rounds, times, times, self.settings.gate))

@@ -7,7 +7,7 @@ from jitterscope.analysis.analyze import Analysis, StepFigures
 from jitterscope.analysis.text import Table
 from jitterscope.events.text import duration, printable, short_name
 from jitterscope.processors.finding import Evidence
-from jitterscope.processors.judging.learner import FIRST_ROUNDS
+from jitterscope.processors.thresholds import THRESHOLDS
 
 if TYPE_CHECKING:
     from jitterscope.analysis.compare import Difference
@@ -47,7 +47,7 @@ def all_clear(analysis: Analysis) -> str:
     subject = "The GPUs spend" if len(analysis.sources) > 1 else "The GPU spends"
     meaning = "idle by design, as the job is paced" if part == "idle" and run.paced else _MEANING[part]
     time = f"{subject} {share:.0%} of the time {meaning}."
-    if run.steps < FIRST_ROUNDS + 4:
+    if run.steps < THRESHOLDS.block_rounds + THRESHOLDS.least_rounds:
         return f"{time} Nothing was found, but the recording is too short to show a change over time."
     return f"No slowdown or straggler was found. {time}"
 

@@ -39,7 +39,7 @@ def faulty(cause: str, ranks: int, seed: int) -> Scenario:
         faults=(fault,),
         seed=int(rng.integers(2**31)),
         marks=marked,
-        host_calls=marked or cause == "allocator",
+        host_calls=marked or cause in ("allocator", "host"),
         skew_ns=60 * 10**9,
         **HABITS[rng.integers(len(HABITS))],
     )

@@ -25,8 +25,8 @@ from jitterscope.events.kinds import Kind
 from jitterscope.events.records import Batch
 from jitterscope.events.source import Source
 from jitterscope.events.table import Events
+from jitterscope.processors.measure.stats.backend import NumpyAccumulator
 from jitterscope.processors.settings import Settings
-from jitterscope.processors.stats.backend import NumpyAccumulator
 
 SPEED_TARGET, BYTES_TARGET = 500_000, 12
 SECOND = 10**9

@@ -25,8 +25,8 @@ from jitterscope.events import codec
 from jitterscope.events.errors import InputError
 from jitterscope.events.records import Accept, Record, Tick
 from jitterscope.processors.finding import Finding
+from jitterscope.processors.measure.stats.backend import Backend, NumpyAccumulator
 from jitterscope.processors.settings import Settings
-from jitterscope.processors.stats.backend import Backend, NumpyAccumulator
 from jitterscope.processors.views import JobView
 
 log = logging.getLogger(__name__)

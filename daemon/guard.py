@@ -10,8 +10,8 @@ from jitterscope.events import codec
 from jitterscope.events.records import Batch, Record
 from jitterscope.processors.core import Core
 from jitterscope.processors.finding import Finding
+from jitterscope.processors.measure.stats.backend import Backend
 from jitterscope.processors.settings import Settings
-from jitterscope.processors.stats.backend import Backend
 
 log = logging.getLogger(__name__)
 

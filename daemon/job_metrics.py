@@ -1,17 +1,16 @@
 """The metrics of jobs. A new one is a `family` in one of these functions, and a row in docs/metrics.md."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from hashlib import blake2b
-from statistics import median_low
 
 from jitterscope.daemon.families import Family, family, summary
 from jitterscope.daemon.host import Reading
 from jitterscope.events.text import short_name
+from jitterscope.processors.attribute.ledger import CAUSES, UNEXPLAINED
 from jitterscope.processors.finding import Finding
-from jitterscope.processors.models.ledger import CAUSES, UNEXPLAINED
-from jitterscope.processors.names import OTHER
+from jitterscope.processors.measure.names import OTHER
 from jitterscope.processors.views import JobView, KernelView, RunView
 
 _RUN = "job_name run"
@@ -58,9 +57,9 @@ def _runs(runs: Runs) -> Iterator[Family]:
     )
     yield family(
         "rank_skew_ratio",
-        "How far the slowest rank's own time is over its group's median: 0.25 is 25%.",
+        "How far the slowest rank's own time is over its peers': 0.25 is 25%.",
         _RUN,
-        {key: _skew(run) for key, run in runs.items()},
+        {key: run.skew for key, run in runs.items()},
     )
     yield family(
         "expert_gini_ratio",
@@ -191,14 +190,6 @@ def _costs(jobs: list[JobView]) -> Iterator[Family]:
 def current_runs(job: JobView) -> list[RunView]:
     """A job that restarts in a loop must not multiply its series."""
     return [run for run in job.runs if run.state != "ended" or run is job.runs[-1]]
-
-
-def _skew(run: RunView) -> float | None:
-    groups = defaultdict(list)
-    for source in run.sources:
-        if source.own_ns:
-            groups[source.group].append(source.own_ns)
-    return max((max(own) / median_low(own) - 1 for own in groups.values()), default=None)
 
 
 def _blamed(finding: Finding, run: RunView | None) -> list[tuple[int | str, ...]]:

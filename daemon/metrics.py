@@ -11,7 +11,7 @@ from jitterscope.daemon.deadlines import Deadlines
 from jitterscope.daemon.families import Family, family
 from jitterscope.daemon.host import HostLoss, Reading
 from jitterscope.daemon.job_metrics import job_families
-from jitterscope.processors import losses
+from jitterscope.processors import drops
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -59,7 +59,7 @@ class Metrics:
             "skipped_total",
             "Records that the core left out or never got.",
             "reason",
-            dict.fromkeys(losses.Loss, 0) | reading.skipped,
+            dict.fromkeys(drops.DropReason, 0) | reading.skipped,
         )
         yield family(
             "job_skipped_total",

@@ -14,12 +14,12 @@ from jitterscope.daemon.guard import GuardedCore
 from jitterscope.daemon.host import CoreError, HostLoss, UnavailableError
 from jitterscope.daemon.joining import Joiner, Part, Reread, Saved, join
 from jitterscope.events import codec
-from jitterscope.events.errors import FutureVersionError, InputError
+from jitterscope.events.errors import FutureVersionError, InputError, SchemaError
 from jitterscope.events.records import Batch, Record, Tick
 from jitterscope.processors.core import Core
 from jitterscope.processors.finding import Finding
+from jitterscope.processors.measure.stats.backend import Backend, NumpyAccumulator
 from jitterscope.processors.settings import Settings
-from jitterscope.processors.stats.backend import Backend, NumpyAccumulator
 
 log = logging.getLogger(__name__)
 
@@ -162,7 +162,7 @@ class Store:
                 snapshot = msgspec.msgpack.decode(frames.read_one(path) or b"", type=_Snapshot)
                 self._guard(snapshot.settings, snapshot.core)
                 self._joiner = Joiner(snapshot.waiting)
-            except FutureVersionError as error:
+            except (SchemaError, msgspec.ValidationError) as error:
                 raise _untouched(self._folder.path, error) from None
             except (InputError, msgspec.DecodeError):
                 log.warning("%s is damaged; going back to what came before it", path)
@@ -251,5 +251,6 @@ class Store:
         self.losses[loss] = self.losses.get(loss, 0) + count
 
 
-def _untouched(folder: Path, error: FutureVersionError) -> InputError:
-    return InputError(f"a later release wrote the data folder {folder}, which is left untouched: {error}")
+def _untouched(folder: Path, error: Exception) -> InputError:
+    who = "a later" if isinstance(error, FutureVersionError) else "an unknown"
+    return InputError(f"{who} release wrote the data folder {folder}, which is left untouched: {error}")

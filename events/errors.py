@@ -5,8 +5,12 @@ class InputError(Exception):
     """Bad input or usage. The message names the thing, the cause and what to do; commands exit 2."""
 
 
-class FutureVersionError(InputError):
-    """Data in a format that a later release wrote. Whoever meets it must leave it untouched."""
+class SchemaError(InputError):
+    """Data that is whole, in a form that this release does not know. Whoever meets it must leave it untouched."""
+
+
+class FutureVersionError(SchemaError):
+    """Data in a format that a later release wrote."""
 
     def __init__(self, what: str, found: int, known: int) -> None:
         super().__init__(

@@ -1,15 +1,14 @@
 """Time as the core knows it: from ticks alone."""
 
-import msgspec
-
 from jitterscope.events.records import Tick
 from jitterscope.processors.settings import SECOND
+from jitterscope.processors.stored import Stored
 
 LONGEST_TICK_NS = 5 * SECOND
 """A longer gap between ticks is the host's own downtime, which must not count as a source's silence."""
 
 
-class Clock(msgspec.Struct):
+class Clock(Stored):
     elapsed_ns: int = 0
     tick_ns: int | None = None
 

@@ -5,10 +5,10 @@ from typing import Self
 from jitterscope.events.records import Accept, Batch, Record
 from jitterscope.processors import state
 from jitterscope.processors.finding import Finding
+from jitterscope.processors.measure.stats.backend import Backend, NumpyAccumulator
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.stage1 import Stage1, Stage1State
 from jitterscope.processors.stage2 import Stage2, Stage2State
-from jitterscope.processors.stats.backend import Backend, NumpyAccumulator
 
 
 class Core:
@@ -33,7 +33,7 @@ class Core:
 
     @classmethod
     def load(cls, data: bytes, settings: Settings, backend: Backend = NumpyAccumulator) -> Self:
-        """Raises InputError if the data is corrupt, or FutureVersionError."""
+        """Raises InputError if the data is corrupt, or SchemaError."""
         core = cls(settings, backend)
         core.stage1.state, core.stage2.state = state.load(data, tuple[Stage1State, Stage2State], backend)
         return core

@@ -9,30 +9,32 @@ from jitterscope.events.records import Batch, Tick
 from jitterscope.events.source import SourceKey
 from jitterscope.events.table import MAX_TIME_NS, NO_TIME, Events
 from jitterscope.processors.clock import Clock
-from jitterscope.processors.coverage import Coverage
-from jitterscope.processors.losses import Loss, Losses, count
+from jitterscope.processors.drops import DropReason, Drops, count
+from jitterscope.processors.measure.clock_steps import rows_after_step_back, stuck_watermark, usable_watermark
+from jitterscope.processors.measure.coverage import Coverage
+from jitterscope.processors.measure.stats.backend import Backend, NumpyAccumulator
+from jitterscope.processors.measure.stream import SourceStream
 from jitterscope.processors.settings import Settings
-from jitterscope.processors.stats.backend import Backend, NumpyAccumulator
+from jitterscope.processors.stored import Stored
 from jitterscope.processors.summary import Summary
-from jitterscope.processors.track import Track
 
 MAX_CAPTURES = 100_000
 
 
-class Tally(msgspec.Struct):
+class Tally(Stored):
     """What has been taken in from one rank of a job, over all its runs."""
 
     kernels: int = 0
-    skipped: Losses = {}
+    skipped: Drops = {}
     heard_ns: int = 0
 
 
-class Stage1State(msgspec.Struct):
-    tracks: dict[SourceKey, Track] = {}
+class Stage1State(Stored):
+    streams: dict[SourceKey, SourceStream] = {}
     captures: dict[tuple[str, int, str], Coverage] = {}
     """By job, rank and capture; the least recently used first."""
     tallies: dict[str, dict[int, Tally]] = {}
-    skipped: Losses = {}
+    skipped: Drops = {}
     clock: Clock = msgspec.field(default_factory=Clock)
 
 
@@ -54,37 +56,37 @@ class Stage1:
     def refusal(self, batch: Batch) -> str | None:
         """Why the batch would be refused, if it would."""
         source, state = batch.source, self.state
-        if source.key in state.tracks:
+        if source.key in state.streams:
             return None
         if source.job not in state.tallies and len(state.tallies) >= self.settings.max_jobs:
             return f"the limit of {self.settings.max_jobs} jobs is reached"
         known = source.rank in state.tallies.get(source.job, ())
         ranks = 0 if known else sum(map(len, state.tallies.values()))
-        if max(len(state.tracks), ranks) >= self.settings.max_sources:
+        if max(len(state.streams), ranks) >= self.settings.max_sources:
             return f"the limit of {self.settings.max_sources} sources is reached"
         return None
 
     def feed(self, batch: Batch) -> list[Summary]:
         state, source = self.state, batch.source
         if self.refusal(batch):
-            count(state.skipped, Loss.REFUSED, batch.stop - batch.first)
+            count(state.skipped, DropReason.REFUSED, batch.stop - batch.first)
             return []
-        losses: Losses = {}
+        drops: Drops = {}
         coverage = self._coverage(batch)
         repeated = coverage.ended or batch.stop < coverage.stop
-        events, fills = coverage.take(batch, losses)
+        events, fills = coverage.take(batch, drops)
         tally = state.tallies.setdefault(source.job, {}).setdefault(source.rank, Tally())
         tally.kernels += sum(int(np.count_nonzero(rows.are_kernels)) for rows in (events, fills))
         tally.heard_ns = state.clock.elapsed_ns
-        count(losses, Loss.LATE, len(fills))
+        count(drops, DropReason.LATE, len(fills))
 
         summaries = []
         if len(events) or not repeated:
-            summaries = self._measure(batch, events, losses)
+            summaries = self._measure(batch, events, drops)
             coverage.ended = batch.ends_capture or batch.ends_source
         if batch.ends_source and (summaries or self._is_between_captures(batch)):
-            summaries = [*summaries[:-1], self._end(source.key, summaries[-1:], losses)]
-        for reason, amount in losses.items():
+            summaries = [*summaries[:-1], self._end(source.key, summaries[-1:], drops)]
+        for reason, amount in drops.items():
             count(tally.skipped, reason, amount)
             count(state.skipped, reason, amount)
         return summaries
@@ -98,7 +100,7 @@ class Stage1:
             job for job, ranks in state.tallies.items() if all(t.heard_ns < oldest_ns for t in ranks.values())
         ]:
             del state.tallies[job]
-        silent = [key for key, track in state.tracks.items() if track.heard_ns < oldest_ns]
+        silent = [key for key, stream in state.streams.items() if stream.heard_ns < oldest_ns]
         return [self._end(key, [], state.skipped) for key in silent]
 
     def _coverage(self, batch: Batch) -> Coverage:
@@ -106,30 +108,35 @@ class Stage1:
         coverage = captures[key] = captures.pop(key, Coverage())
         if len(captures) > MAX_CAPTURES:
             del captures[next(iter(captures))]
-            count(self.state.skipped, Loss.FORGOTTEN_CAPTURES)
+            count(self.state.skipped, DropReason.FORGOTTEN_CAPTURES)
         return coverage
 
     def _is_between_captures(self, batch: Batch) -> bool:
-        track = self.state.tracks.get(batch.source.key)
-        return track is not None and not track.capture
+        stream = self.state.streams.get(batch.source.key)
+        return stream is not None and not stream.capture
 
-    def _measure(self, batch: Batch, events: Events, losses: Losses) -> list[Summary]:
-        tracks, key, summaries = self.state.tracks, batch.source.key, []
-        track = tracks[key] = tracks.get(key) or Track.new(batch.source, self.backend)
-        if track.capture not in ("", batch.capture):
-            summaries.append(track.advance(Events.of(), MAX_TIME_NS, None, self.settings, losses))
-        track.source, track.capture, track.heard_ns = batch.source, batch.capture, self.state.clock.elapsed_ns
-        if Loss.LOST in losses or Loss.DROPPED in losses:
-            noticed_ns = max(batch.watermark_ns, batch.heartbeat.time_ns if batch.heartbeat else NO_TIME)
-            track.cutter.damage(track.watermark_ns, int(events.start_ns.max(initial=noticed_ns)))
-        watermark_ns = (
-            MAX_TIME_NS
-            if batch.ends_capture or batch.ends_source
-            else min(batch.watermark_ns, MAX_TIME_NS - 1)
-        )
-        return [*summaries, track.advance(events, watermark_ns, batch.heartbeat, self.settings, losses)]
+    def _measure(self, batch: Batch, events: Events, drops: Drops) -> list[Summary]:
+        streams, key, summaries = self.state.streams, batch.source.key, []
+        stream = streams[key] = streams.get(key) or SourceStream.new(batch.source, self.backend)
+        if stream.capture not in ("", batch.capture):
+            summaries.append(stream.advance(Events.of(), MAX_TIME_NS, None, self.settings, drops))
+        if (after := rows_after_step_back(batch, events, stream.watermark_ns)) is not None:
+            # The time before the step and the time after it are measured apart, as two captures are.
+            count(drops, DropReason.CLOCK_STEPS)
+            summaries.append(stream.advance(events[~after], MAX_TIME_NS, None, self.settings, drops))
+            stream.cutter.resume(int(events.start_ns[after].min(initial=MAX_TIME_NS)))
+            events, stream.stuck_watermark_ns = events[after], stuck_watermark(batch, events[after])
+        stream.source, stream.capture = batch.source, batch.capture
+        stream.heard_ns = self.state.clock.elapsed_ns
+        watermark_ns = min(usable_watermark(batch, events, stream.stuck_watermark_ns), MAX_TIME_NS - 1)
+        if DropReason.LOST in drops or DropReason.DROPPED in drops:
+            noticed_ns = max(watermark_ns, batch.heartbeat.time_ns if batch.heartbeat else NO_TIME)
+            stream.cutter.damage(stream.watermark_ns, int(events.start_ns.max(initial=noticed_ns)))
+        if batch.ends_capture or batch.ends_source:
+            watermark_ns = MAX_TIME_NS
+        return [*summaries, stream.advance(events, watermark_ns, batch.heartbeat, self.settings, drops)]
 
-    def _end(self, key: SourceKey, last: list[Summary], losses: Losses) -> Summary:
-        track = self.state.tracks.pop(key)
-        summary = last[0] if last else track.advance(Events.of(), MAX_TIME_NS, None, self.settings, losses)
+    def _end(self, key: SourceKey, last: list[Summary], drops: Drops) -> Summary:
+        stream = self.state.streams.pop(key)
+        summary = last[0] if last else stream.advance(Events.of(), MAX_TIME_NS, None, self.settings, drops)
         return msgspec.structs.replace(summary, ended=True)

@@ -5,14 +5,16 @@ from collections.abc import Mapping
 import msgspec
 
 from jitterscope.events.records import Accept, Tick
+from jitterscope.processors.attribute.ledger import split
+from jitterscope.processors.baseline.previous_run import PreviousRun
 from jitterscope.processors.clock import Clock
+from jitterscope.processors.drops import DropReason, Drops, count
 from jitterscope.processors.finding import Finding
-from jitterscope.processors.judging.kernels import JobKernels
-from jitterscope.processors.judging.precedent import Precedent
-from jitterscope.processors.judging.run import Run
-from jitterscope.processors.losses import Loss, Losses, count
-from jitterscope.processors.models.ledger import split
+from jitterscope.processors.jobs.kernels import JobKernels
+from jitterscope.processors.jobs.run import Run
+from jitterscope.processors.jobs.run_view import run_view
 from jitterscope.processors.settings import Settings
+from jitterscope.processors.stored import Stored
 from jitterscope.processors.summary import Summary
 from jitterscope.processors.views import JobView
 
@@ -21,26 +23,26 @@ MOST_FINDINGS = 100
 MOST_ENDED_RUNS = 8
 
 
-class Job(msgspec.Struct):
+class Job(Stored):
     """A job outlives its runs, for its findings and its last healthy run."""
 
     runs: dict[str, Run] = {}
     findings: dict[str, Finding] = {}
-    precedent: Precedent | None = None
+    previous: PreviousRun | None = None
     kernels: JobKernels = msgspec.field(default_factory=JobKernels)
     lost_gpu_ns: dict[str, int] = {}
     blamed_gpu_ns: dict[str, int] = {}
     heard_ns: int = 0
 
-    def last_healthy(self, gate: float) -> Precedent | None:
+    def last_healthy(self, gate: float) -> PreviousRun | None:
         """A run that crashed may not have ended yet when the next one starts."""
-        found = (run.judge.as_precedent(gate) for run in reversed(self.runs.values()) if run.judge)
-        return next(filter(None, found), self.precedent)
+        found = (run.as_previous(gate) for run in reversed(self.runs.values()))
+        return next(filter(None, found), self.previous)
 
 
-class Stage2State(msgspec.Struct):
+class Stage2State(Stored):
     jobs: dict[str, Job] = {}
-    skipped: Losses = {}
+    skipped: Drops = {}
     clock: Clock = msgspec.field(default_factory=Clock)
 
 
@@ -58,29 +60,29 @@ class Stage2:
         job = state.jobs.get(source.job) or self._new_job(source.job)
         run = job.runs.get(source.run) if job else None
         if job is None or (
-            not (run and run.knows(summary)) and self._sources(job) >= self.settings.max_sources
+            not (run and source.key in run.members) and self._sources(job) >= self.settings.max_sources
         ):
-            count(state.skipped, Loss.REFUSED)
+            count(state.skipped, DropReason.REFUSED)
             return []
         if run is None:
-            job.precedent = job.last_healthy(self.settings.gate)
+            job.previous = job.last_healthy(self.settings.gate)
             for name in [name for name, old in job.runs.items() if old.ended][:-MOST_ENDED_RUNS]:
                 del job.runs[name]
-            run = job.runs[source.run] = Run(job.precedent)
+            run = job.runs[source.run] = Run(job.previous)
         job.heard_ns = now_ns
         if summary.kernels:
             job.kernels.add(summary.kernels)
         findings = run.feed(summary, now_ns, self.settings, state.skipped)
-        return self._file(job, findings) if findings else findings
+        return self._keep(job, findings) if findings else findings
 
     def tick(self, tick: Tick) -> list[Finding]:
         self.state.clock.advance(tick)
         now_ns, findings = self.state.clock.elapsed_ns, []
         for job in self.state.jobs.values():
             for name, run in list(job.runs.items()):
-                findings += self._file(job, run.tick(now_ns, self.settings, self.state.skipped))
+                findings += self._keep(job, run.tick(now_ns, self.settings, self.state.skipped))
                 if run.ended and now_ns - run.heard_ns >= self.settings.forget_ns:
-                    job.precedent = job.last_healthy(self.settings.gate)
+                    job.previous = job.last_healthy(self.settings.gate)
                     del job.runs[name]
                     if not job.runs:
                         job.kernels, job.lost_gpu_ns, job.blamed_gpu_ns = JobKernels(), {}, {}
@@ -91,7 +93,7 @@ class Stage2:
         finding = job.findings.get(accept.finding) if job else None
         if job is None or finding is None or finding.run not in job.runs:
             return []
-        return self._file(job, job.runs[finding.run].accept(finding.id, self.settings))
+        return self._keep(job, job.runs[finding.run].accept(finding.id, self.settings))
 
     def findings(self) -> list[Finding]:
         found = (finding for job in self.state.jobs.values() for finding in job.findings.values())
@@ -105,7 +107,9 @@ class Stage2:
         job = self.state.jobs.get(name)
         if job is None or not job.runs:
             return None
-        runs = [run.view(self.state.clock.elapsed_ns, self.settings, history) for run in job.runs.values()]
+        runs = [
+            run_view(run, self.state.clock.elapsed_ns, self.settings, history) for run in job.runs.values()
+        ]
         still_open = sum(finding.state == "open" for finding in job.findings.values())
         return JobView(
             name, runs, job.kernels.views(), dict(job.lost_gpu_ns), dict(job.blamed_gpu_ns), still_open
@@ -122,10 +126,10 @@ class Stage2:
             if not over:
                 return None
             del jobs[min(over, key=lambda known: jobs[known].heard_ns)]
-            count(self.state.skipped, Loss.FORGOTTEN_JOBS)
+            count(self.state.skipped, DropReason.FORGOTTEN_JOBS)
         return jobs.setdefault(name, Job())
 
-    def _file(self, job: Job, findings: list[Finding]) -> list[Finding]:
+    def _keep(self, job: Job, findings: list[Finding]) -> list[Finding]:
         for finding in findings:
             old = job.findings.get(finding.id)
             more_ns = max(finding.lost_gpu_ns - (old.lost_gpu_ns if old else 0), 0)
@@ -142,5 +146,5 @@ class Stage2:
             closed = [known.id for known in job.findings.values() if known.state != "open"]
             for finding_id in closed[: len(job.findings) - MOST_FINDINGS]:
                 del job.findings[finding_id]
-                count(self.state.skipped, Loss.FORGOTTEN_FINDINGS)
+                count(self.state.skipped, DropReason.FORGOTTEN_FINDINGS)
         return findings

@@ -3,17 +3,16 @@
 from enum import IntEnum
 from typing import Literal
 
-import msgspec
-
 from jitterscope.events.source import Source
 from jitterscope.events.table import Floats, Ints, Mask, Singles
-from jitterscope.processors.stats.histograms import Histograms
-from jitterscope.processors.timeline import Totals
+from jitterscope.processors.measure.stats.histograms import Histograms
+from jitterscope.processors.measure.totals import Totals
+from jitterscope.processors.stored import StoredValue
 
 StepsBy = Literal["marks", "sequence", "windows"]
 
 
-class F(IntEnum):
+class StepField(IntEnum):
     """The figures of one step on one source. NaN is unknown. The order is stored: add at the end."""
 
     PERIOD = 0
@@ -61,9 +60,17 @@ class F(IntEnum):
     """This and the next two are the ROUTING_GAUGES, in their units."""
     EXPERT_RANK_MAX_MEAN = 28
     EXPERT_GINI = 29
+    RANGE_GAP = 30
+    """The part of the longest gap that lies under a named host range which ends with it."""
+    RANGE = 31
+    """That range's name id."""
 
 
-class Series(msgspec.Struct, frozen=True):
+F = StepField
+"""Its name in 0.1.0."""
+
+
+class Series(StoredValue, frozen=True):
     """Steps that were cut and counted in one way. Stage 2 pairs each series of found steps anew."""
 
     by: StepsBy
@@ -75,7 +82,7 @@ class Series(msgspec.Struct, frozen=True):
         return self.by == other.by and max(self.unit, other.unit) <= 1.5 * min(self.unit, other.unit)
 
 
-class Steps(msgspec.Struct, frozen=True, eq=False):
+class Steps(StoredValue, frozen=True, eq=False):
     """Consecutive whole steps of one source."""
 
     series: Series
@@ -83,7 +90,7 @@ class Steps(msgspec.Struct, frozen=True, eq=False):
     start_ns: Ints
     end_ns: Ints
     figures: Floats
-    """A row for each step, a column for each F."""
+    """A row for each step, a column for each StepField."""
     offsets: Ints
     """Step i has the entries offsets[i] up to offsets[i + 1] of the three arrays below."""
     shape: Ints
@@ -124,7 +131,7 @@ class Steps(msgspec.Struct, frozen=True, eq=False):
         return Steps(self.series, *rows, offsets, *by_shape)
 
 
-class Stall(msgspec.Struct, frozen=True):
+class Stall(StoredValue, frozen=True):
     """A live source has finished no GPU work for a while."""
 
     since_ns: int
@@ -132,7 +139,7 @@ class Stall(msgspec.Struct, frozen=True):
     outstanding_ns: int
 
 
-class Summary(msgspec.Struct, frozen=True, eq=False, omit_defaults=True):
+class Summary(StoredValue, frozen=True, eq=False, omit_defaults=True):
     """What one batch added. Stage 2 must get each source's summaries once and in order."""
 
     source: Source
@@ -148,4 +155,6 @@ class Summary(msgspec.Struct, frozen=True, eq=False, omit_defaults=True):
     faults: dict[str, int] = {}
     """Hardware errors that were reported, such as "Xid 79"."""
     stall: Stall | None = None
+    stopped: str = ""
+    """Why the collector no longer traces; empty while it does."""
     ended: bool = False

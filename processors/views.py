@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-import msgspec
+from jitterscope.processors.stored import StoredValue
 
 
-class SourceView(msgspec.Struct, frozen=True):
+class SourceView(StoredValue, frozen=True):
     rank: int
     host: str
     gpu: str
@@ -23,9 +23,13 @@ class SourceView(msgspec.Struct, frozen=True):
     model: str = ""
     expert_load: float | None = None
     """The tokens that its experts got in recent steps, over the mean rank's."""
+    usual_own_ns: int | None = None
+    """What `own_ns` is when it is healthy."""
+    reason: str = ""
+    """Why it is silent, if its collector said so."""
 
 
-class KernelView(msgspec.Struct, frozen=True):
+class KernelView(StoredValue, frozen=True):
     """One kernel name over a job's ranks. Counts and totals only ever grow."""
 
     name: str
@@ -38,7 +42,7 @@ class KernelView(msgspec.Struct, frozen=True):
     """Standard deviation within a shape, over the mean."""
 
 
-class Point(msgspec.Struct, frozen=True):
+class Point(StoredValue, frozen=True):
     """Some consecutive steps of a run."""
 
     time_ns: int
@@ -46,9 +50,11 @@ class Point(msgspec.Struct, frozen=True):
     step_ns: int
     own_ns: list[int]
     """By source, in the order of `RunView.sources`; 0 where it had no step."""
+    step: int = 0
+    """The last one's mark, or else its place in the run."""
 
 
-class RunView(msgspec.Struct, frozen=True):
+class RunView(StoredValue, frozen=True):
     run: str
     state: Literal["live", "silent", "ended"]
     world: int
@@ -60,13 +66,17 @@ class RunView(msgspec.Struct, frozen=True):
     baseline_ns: int | None
     sources: list[SourceView]
     history: list[Point]
-    """The whole run in at most 240 points; empty unless asked for."""
+    """The whole run in at most 240 points, the newest of them single steps; empty unless asked for."""
     expert_rank_max_mean: float | None = None
     """Of recent steps, as a mean over layers. Likewise `expert_gini`."""
     expert_gini: float | None = None
+    skew: float | None = None
+    """The largest excess of a rank's own time over its peers', as a share of theirs."""
+    unjudged: str = ""
+    """Why the run is not being judged; empty while it is."""
 
 
-class JobView(msgspec.Struct, frozen=True):
+class JobView(StoredValue, frozen=True):
     job: str
     runs: list[RunView]
     """Oldest first."""

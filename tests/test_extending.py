@@ -18,7 +18,7 @@ def read(file):
     yield Timeline(names, [Rows.of_tuples(("name", "start_ns", "duration_ns", "step"), kernels)])
 """
 CAUSE = """
-from jitterscope.processors.models.change import Cause, Claim
+from jitterscope.processors.attribute.change import Cause, Claim
 
 CAUSE = Cause("gremlins", 1, lambda change: Claim(change.take_slower(), "they got in", {}), "Keep them dry.")
 """

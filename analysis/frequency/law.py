@@ -6,7 +6,7 @@ import numpy as np
 
 from jitterscope.analysis.frequency.axes import CONTEXT, CPU, GPU, MEM
 from jitterscope.events.table import Floats
-from jitterscope.processors.models.clock_law import gpu_time, queue
+from jitterscope.processors.attribute.clock_law import gpu_time, queue
 
 # A layer's numbers. Times are in ms at the reference setting, and a slice is a polynomial in the context.
 HOST_FIXED, GPU_FIXED, OVERLAP, LOG_SHARPNESS = range(4)

@@ -26,7 +26,7 @@ from jitterscope.analysis.frequency.law import (
     parts,
 )
 from jitterscope.events.table import Floats
-from jitterscope.processors.models.clock_law import queue
+from jitterscope.processors.attribute.clock_law import queue
 
 _ERROR = 0.01
 """What a setting's median may be off by. Beyond three times this, a setting loses weight."""

@@ -10,7 +10,7 @@ from jitterscope.collectors.files import Recording
 from jitterscope.events.errors import InputError
 from jitterscope.events.table import Floats
 from jitterscope.processors.settings import Settings
-from jitterscope.processors.summary import F
+from jitterscope.processors.summary import StepField
 
 _LEAST_STEPS = 2
 
@@ -21,16 +21,16 @@ def measurements(recording: Recording, settings: Settings, where: str) -> tuple[
     if sample.by == "windows" or not sample.rounds:
         raise InputError(f"{where}: no steps were found in it; mark them, or record more of them")
     figures = np.stack([round.figures for round in sample.rounds])
-    if not (figures[..., F.SM_MHZ] > 0).any():
+    if not (figures[..., StepField.SM_MHZ] > 0).any():
         raise InputError(
             f"{where}: it has no clock telemetry; put a telemetry table, or the log of nvidia-smi or "
             "tegrastats, beside the traces, and give both"
         )
     # The rank that works longest sets the pace, so its clocks are the step's.
-    own_ns = np.nan_to_num(figures[..., F.TIME] - figures[..., F.WAIT])
+    own_ns = np.nan_to_num(figures[..., StepField.TIME] - figures[..., StepField.WAIT])
     figures = figures[np.arange(len(figures)), own_ns.argmax(1)]
     clocks = np.full((len(figures), 4), np.nan)
-    clocks[:, [GPU, MEM]] = figures[:, [F.SM_MHZ, F.MEM_MHZ]].round()
+    clocks[:, [GPU, MEM]] = figures[:, [StepField.SM_MHZ, StepField.MEM_MHZ]].round()
     times_ms = _times_ms(figures, sample.paced)
     known = clocks[:, [GPU, MEM] if (clocks[:, MEM] > 0).any() else [GPU]]
     # A step in which a clock changed shows a mean that no other step has.
@@ -41,12 +41,12 @@ def measurements(recording: Recording, settings: Settings, where: str) -> tuple[
     left = f"{where}: left out {(~kept).sum():,} of {counted(len(kept), 'step')}, whose clocks were changing or unknown"
     layer = np.full(kept.sum(), "", object)
     return (
-        Measurements(clocks[kept], layer, times_ms[kept], figures[kept, F.POWER_W]),
+        Measurements(clocks[kept], layer, times_ms[kept], figures[kept, StepField.POWER_W]),
         [left] * (not kept.all()),
     )
 
 
 def _times_ms(figures: Floats, paced: bool) -> Floats:
-    latency_ns = figures[:, F.TIME] - figures[:, F.TOP_GAP] * paced
-    gpu_ns = figures[:, [F.COMPUTE, F.COPY, F.WAIT]].sum(1)
+    latency_ns = figures[:, StepField.TIME] - figures[:, StepField.TOP_GAP] * paced
+    gpu_ns = figures[:, [StepField.COMPUTE, StepField.COPY, StepField.WAIT]].sum(1)
     return np.column_stack([latency_ns / 1e6, np.full(len(figures), np.nan), gpu_ns / 1e6])

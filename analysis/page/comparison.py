@@ -6,7 +6,7 @@ from jitterscope.analysis.page.content import Card, Content, Tile, Timeline, fac
 from jitterscope.analysis.sample import Sample
 from jitterscope.analysis.wording import LEAST_SHARE, changes_table, differences_table
 from jitterscope.events.text import duration, printable
-from jitterscope.processors.judging.history import History
+from jitterscope.processors.jobs.history import History
 from jitterscope.processors.views import Point
 
 _TONES = {"regression": "bad", "improvement": "good", "same": "good", "inconclusive": "calm"}

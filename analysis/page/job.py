@@ -12,7 +12,7 @@ from jitterscope.analysis.text import Table, counted
 from jitterscope.analysis.wording import LEAST_SHARE, all_clear, in_full, left_out, most_steps
 from jitterscope.events.text import duration, listed, printable, short_name
 from jitterscope.processors.finding import Finding
-from jitterscope.processors.names import OTHER
+from jitterscope.processors.measure.names import OTHER
 from jitterscope.processors.views import KernelView, RunView
 
 _MOST_KERNELS = 25

@@ -9,7 +9,7 @@ from jitterscope.analysis.page.content import Mark, Row, Timeline
 from jitterscope.analysis.text import place
 from jitterscope.events.text import printable, ranks_phrase
 from jitterscope.processors.finding import Finding
-from jitterscope.processors.models.robust import quantile
+from jitterscope.processors.robust import quantile
 from jitterscope.processors.views import Point, RunView
 
 _EPOCH_LIKE_NS = 10**18

@@ -50,6 +50,11 @@ class Cluster:
         took_ns *= noise.lognormal(0, 0.02, took_ns.shape) * noise.lognormal(0, 0.006, (scenario.ranks, 1))
         now_ns = np.maximum(now_ns, self._due_ns)
         self._due_ns += scenario.period_ns
+        if scenario.host_calls:
+            self._emit(
+                program.LOGGING, Kind.RANGE, now_ns, state.logging_ns, rank=np.flatnonzero(state.logging_ns)
+            )
+        now_ns = now_ns + state.logging_ns + state.checkpoint_ns
         loaded_ns = now_ns + state.loader_ns
         launch_ns = loaded_ns[:, None] + np.cumsum(
             state.launch_ns[:, None] * noise.lognormal(0, 0.2, took_ns.shape), 1

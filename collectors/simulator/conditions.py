@@ -30,6 +30,7 @@ class Conditions:
         self.work = ones * (noise.uniform(0.6, 1.4) if scenario.varied_lengths else 1)
         self.loader_ns = 0.015 * scenario.compute_ns * noise.lognormal(0, 0.15, ranks)
         self.loader_ns *= 0.05 if scenario.period_ns else 1  # a paced job only has to wake up
+        self.checkpoint_ns, self.logging_ns = 0.0, 0 * ones
         self.copy_ns = 0.01 * scenario.compute_ns * ones
         self.launch_ns = 0.2 * scenario.compute_ns / len(program.name) * ones
         self.transfer_ns = 0.3 * scenario.compute_ns
@@ -49,7 +50,7 @@ class Conditions:
         if step < scenario.warm_up:
             self.slow *= 1 + 2 * (1 - step / scenario.warm_up)
         if scenario.checkpoint_every and (step + 1) % scenario.checkpoint_every == 0:
-            self.loader_ns += 5 * scenario.compute_ns
+            self.checkpoint_ns = 5 * scenario.compute_ns
         for fault in scenario.faults:
             if size := fault.size_at(step):
                 self._strike(fault, size, chance)
@@ -80,6 +81,8 @@ class Conditions:
                 self.work[struck] *= 1 + size
             case "input":
                 self.loader_ns[struck] += lost_ns * chance.uniform(0.9, 1.1, struck.sum())
+            case "host":
+                self.logging_ns[struck] += lost_ns * chance.uniform(0.9, 1.1, struck.sum())
             case "launch":
                 self.launch_ns[struck] = (self._compute_ns + lost_ns) / kernels * 0.85
             case "pause":

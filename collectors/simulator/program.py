@@ -34,6 +34,7 @@ ALL_REDUCE = "ncclDevKernel_AllReduce_Sum_bf16_RING_LL"
 ALL_TO_ALL = "ncclDevKernel_AllToAll"
 COPY_IN = "Memcpy HtoD (Pinned -> Device)"
 LOADER = "DataLoader.__next__"
+LOGGING = "logger.log_metrics"
 MALLOC = "cudaMalloc"
 ATTENTION = "flash_attention_backward"
 GAUGES = ("sm_mhz", "temperature_c", "clock_reasons", "processes")
@@ -57,7 +58,7 @@ class Program:
         kernels = _EMBED + _FORWARD * layers + _LOSS + _BACKWARD * layers + _OPTIMIZER
         name, operator, time, blocks, follows_clock = zip(*kernels, strict=True)
         names = list(dict.fromkeys([*name, *operator, ALL_REDUCE, COPY_IN, LOADER, MALLOC, *GAUGES]))
-        names += [ALL_TO_ALL, *ROUTING_GAUGES]
+        names += [ALL_TO_ALL, *ROUTING_GAUGES, LOGGING]
         forward, backward = (
             [layer if index in experts else -1 for layer in order for index in range(len(part))]
             for part, experts, order in (

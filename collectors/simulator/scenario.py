@@ -6,7 +6,7 @@ from jitterscope.events.table import Ints
 
 CAUSES = (
     "thermal", "power", "clock", "contention", "device", "kernel", "workload",
-    "input", "launch", "pause", "allocator", "copy", "network", "overlap", "experts",
+    "input", "launch", "pause", "allocator", "copy", "network", "overlap", "experts", "host",
 )  # fmt: skip
 """`network` and `overlap` strike the whole job, and need two ranks or more. So does `experts`, which with no
 ranks given overloads another one in each layer."""

@@ -16,7 +16,7 @@ from jitterscope.daemon.kafka.outbox import Deliver, Outbox
 from jitterscope.daemon.kafka.partition import Partition
 from jitterscope.daemon.kafka.stages import Judging, Measuring, Seat
 from jitterscope.daemon.kafka.topics import Topic
-from jitterscope.events.errors import FutureVersionError, InputError
+from jitterscope.events.errors import InputError, SchemaError
 
 log = logging.getLogger(__name__)
 
@@ -122,7 +122,7 @@ class Holdings:
         for data in checkpoints.whole(self.app.table(topic), number):
             try:
                 partition = Partition(kind, name, seat, checkpoint := checkpoints.decode(data))
-            except FutureVersionError:
+            except SchemaError:
                 raise
             except InputError:
                 continue

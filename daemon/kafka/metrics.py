@@ -9,8 +9,8 @@ from jitterscope.daemon.families import Family, family
 from jitterscope.daemon.host import Reading
 from jitterscope.daemon.kafka.partition import REASONS, Partition
 from jitterscope.daemon.kafka.stages import Measuring
+from jitterscope.processors.drops import DropReason
 from jitterscope.processors.finding import Finding
-from jitterscope.processors.losses import Loss
 from jitterscope.processors.views import JobView
 
 _LOSSES = ("damaged_snapshot", "core_error", "expired")
@@ -39,7 +39,7 @@ class Share:
 def share(partition: Partition[Any]) -> Share:
     stage = partition.core.stage
     counters: dict[str, Mapping[Any, int]] = {
-        "skipped": dict.fromkeys(Loss, 0) | dict(stage.skipped),
+        "skipped": dict.fromkeys(DropReason, 0) | dict(stage.skipped),
         "losses": dict.fromkeys(_LOSSES, 0) | partition.losses,
         "dead_letters": dict.fromkeys(REASONS, 0) | partition.dead_letters,
     }

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from jitterscope.daemon.kafka.access import Access
 from jitterscope.daemon.kafka.topics import Layout
+from jitterscope.processors.measure.stats.backend import Backend, NumpyAccumulator
 from jitterscope.processors.settings import Settings
-from jitterscope.processors.stats.backend import Backend, NumpyAccumulator
 
 
 @dataclass(frozen=True)

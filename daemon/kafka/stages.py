@@ -12,10 +12,10 @@ from jitterscope.events.codec import BadRecordError
 from jitterscope.events.errors import FutureVersionError
 from jitterscope.events.records import Accept, Batch, Tick
 from jitterscope.processors import state
+from jitterscope.processors.measure.stats.backend import Backend
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.stage1 import Stage1, Stage1State
 from jitterscope.processors.stage2 import Stage2, Stage2State
-from jitterscope.processors.stats.backend import Backend
 from jitterscope.processors.summary import Summary
 
 _MAX_SUMMARY_BYTES = 2**30

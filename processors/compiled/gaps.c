@@ -1,4 +1,4 @@
-/* `split_time` of steps/gaps.py, which gives the reasons. */
+/* `split_time` of measure/steps/gaps.py, which gives the reasons. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -7,9 +7,9 @@
 #define SLACK_NS 10000
 #define LONG_NS 1000000
 
-enum { /* F of summary.py */
+enum { /* StepField of summary.py */
     PERIOD, TIME, COMPUTING, COPYING, WAIT, ALLOCATOR_GAPS, LONG_GAPS, SHORT_GAPS, QUEUED_GAPS, LOADER_GAPS,
-    TOP_GAP, TOP_GAP_PLACE, TOP_GAP_BEFORE, KERNELS, TOP_GAP_END = 25, QUEUED_LONG_GAPS, FIGURES = 30
+    TOP_GAP, TOP_GAP_PLACE, TOP_GAP_BEFORE, KERNELS, TOP_GAP_END = 25, QUEUED_LONG_GAPS, FIGURES = 32
 };
 
 /* A row that is the source's own work, or a cut. */

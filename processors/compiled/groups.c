@@ -1,4 +1,4 @@
-/* `kernel_rows` of shapes.py, `sum_cells` of stats/cells.py and `sum_shapes` of steps/measure.py.
+/* `kernel_rows` of shapes.py, `sum_cells` of measure/stats/cells.py and `sum_shapes` of steps/measure.py.
  * Where the twins sort every row, these hash the rows and sort only the groups. */
 #include <string.h>
 

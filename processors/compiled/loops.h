@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 enum { COMPUTE, COLLECTIVE, P2P, COPY, GRAPH, LOADER, ALLOCATOR }; /* events/kinds.py */
-enum { BUCKET_BITS = 11 };                                          /* stats/cells.py */
+enum { BUCKET_BITS = 11 };                                          /* measure/stats/cells.py */
 #define NO_TIME (-((int64_t)1 << 62))
 
 static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }

@@ -1,1 +1,8 @@
-"""What is normal for a run, how to tell a change, and how to share it out among causes."""
+"""The paths under which 0.1.0 documented causes. They are now in `jitterscope.processors.attribute`."""
+
+import sys
+
+from jitterscope.processors.attribute import causes, change
+
+__all__ = ["causes", "change"]
+sys.modules[f"{__name__}.causes"], sys.modules[f"{__name__}.change"] = causes, change

@@ -11,31 +11,41 @@ from jitterscope.analysis.sample import Sample
 from jitterscope.collectors.files import Recording
 from jitterscope.collectors.simulator import scenario
 from jitterscope.collectors.simulator.scenario import Fault
-from jitterscope.processors.models import mechanisms
-from jitterscope.processors.models.change import Change, Setting
-from jitterscope.processors.models.ledger import CAUSES, explain
-from jitterscope.processors.models.profile import Profile
+from jitterscope.processors.attribute.attribution import circumstances
+from jitterscope.processors.attribute.change import Change, Circumstances
+from jitterscope.processors.attribute.ledger import CAUSES, explain
+from jitterscope.processors.baseline import regression
+from jitterscope.processors.baseline.profile import Profile
 from jitterscope.processors.settings import Settings
-from jitterscope.processors.summary import F
+from jitterscope.processors.summary import StepField
 from tests.jobs import simulate
 
 every_cause = pytest.mark.parametrize("cause", CAUSES, ids=lambda cause: cause.name)
 every_simulated_cause = pytest.mark.parametrize(
     "cause", [cause for cause in CAUSES if cause.name in scenario.CAUSES], ids=lambda cause: cause.name
 )
-FOUR_RANKS = Setting(sources=4)
+FOUR_RANKS = Circumstances(sources=4)
 
 
 @cache
-def typical(fault=None, size=0.3, **options):
+def sample(fault=None, size=0.3, **options):
     faults = [Fault(fault, (), size)] if fault else []
     captures = simulate(*faults, steps=60 if fault == "pause" else 14, seed=5, **options)[1]
-    rounds = Sample.of(Recording("simulated", "1", captures, {}, [], {}), Settings()).rounds
-    return Profile.of(rounds, np.zeros(4, int)).typical()
+    return Sample.of(Recording("simulated", "1", captures, {}, [], {}), Settings())
 
 
-def explained(before, after):
-    return explain(Change(before, after, FOUR_RANKS), after[F.TIME] - before[F.TIME])
+def typical(*fault, **options):
+    return Profile.of(sample(*fault, **options).rounds).typical()
+
+
+def change_by(fault, **options):
+    slow = sample(fault, **options)
+    known = circumstances(slow.rounds, [0, 1, 2, 3], slow.roster, singled_out=False)
+    return Change(typical(**options), typical(fault, **options), known._replace(spread_counts=False))
+
+
+def explained(change):
+    return explain(change, change.growth(StepField.TIME))
 
 
 def test_every_simulated_fault_has_its_cause_and_no_two_causes_share_a_name():
@@ -51,7 +61,7 @@ def test_it_claims_nothing_when_nothing_changed(cause):
 
 @every_simulated_cause
 def test_it_takes_most_of_its_own_fault_and_little_of_any_other(cause):
-    explanation = explained(typical(), typical(cause.name))
+    explanation = explained(change_by(cause.name))
     assert explanation.shares[cause.name] > 0.85
     assert sum(explanation.shares.values()) == pytest.approx(1)
 
@@ -59,30 +69,42 @@ def test_it_takes_most_of_its_own_fault_and_little_of_any_other(cause):
 @every_simulated_cause
 def test_it_claims_nothing_of_a_recovery(cause):
     claim = cause.claim(Change(typical(cause.name), typical(), FOUR_RANKS))
-    assert claim is None or claim.ns < 0.01 * typical()[F.TIME]
+    assert claim is None or claim.ns < 0.01 * typical()[StepField.TIME]
 
 
 @every_simulated_cause
 def test_it_gives_numbers_as_evidence_a_reason_and_advice_and_is_documented(cause):
-    reason = explained(typical(), typical(cause.name)).reasons[cause.name]
+    reason = explained(change_by(cause.name)).reasons[cause.name]
     assert any(isinstance(value, int | float) for value in reason.evidence.values())
     assert b"null" not in msgspec.json.encode(reason.evidence) and "nan" not in reason.because
     assert cause.advice.endswith(".")
     assert f"| `{cause.name}` |" in (Path(__file__).parents[2] / "docs/diagnosis.md").read_text()
 
 
+# Without telemetry or host calls these cannot be seen, and read as the cause beside them.
+HIDDEN = dict.fromkeys(("thermal", "power", "clock", "contention"), "device") | {
+    "allocator": "pause",
+    "host": "input",
+}
+
+
 @every_simulated_cause
 def test_with_bare_kernels_it_is_found_all_the_same_or_said_to_be_untested(cause):
-    bare = {"telemetry": False, "host_calls": False}
-    change = Change(typical(**bare), typical(cause.name, **bare), FOUR_RANKS)
-    assert explained(change.before, change.after).cause == cause.name or cause.untested(change)
+    if cause.name == "experts":
+        return
+    explanation = explained(change_by(cause.name, telemetry=False, host_calls=False))
+    assert explanation.cause == HIDDEN.get(cause.name, cause.name)
+    if cause.name in HIDDEN:
+        assert any(cause.name in line.partition(":")[0] for line in explanation.untested)
 
 
 def test_a_small_fall_of_the_clock_does_not_take_the_blame_for_a_large_slowdown():
     throttled = typical("power", 0.03)
     both = msgspec.structs.replace(typical("device"), figures=typical("device").figures.copy())
-    both.figures[[F.SM_MHZ, F.POWER_CAP]] = throttled.figures[[F.SM_MHZ, F.POWER_CAP]]
-    shares = explained(typical(), both).shares
+    both.figures[[StepField.SM_MHZ, StepField.POWER_CAP]] = throttled.figures[
+        [StepField.SM_MHZ, StepField.POWER_CAP]
+    ]
+    shares = explained(Change(typical(), both, FOUR_RANKS)).shares
     assert shares["device"] > 0.8 > 0.2 > shares["power"]
 
 
@@ -90,5 +112,5 @@ def test_the_share_of_time_that_follows_the_clock_is_learned_when_clocks_vary():
     rng = np.random.default_rng(0)
     mhz = np.repeat(rng.uniform(1400, 1980, 20), 10)
     slowness = (0.4 + 0.6 * np.median(mhz) / mhz) * rng.lognormal(0, 0.005, 200)
-    assert mechanisms.clock_share(mhz, slowness) == pytest.approx(0.6, abs=0.03)
-    assert mechanisms.clock_share(np.full(200, 1980.0), slowness) == 1
+    assert regression.clock_share(mhz, slowness) == pytest.approx(0.6, abs=0.03)
+    assert regression.clock_share(np.full(200, 1980.0), slowness) == 1

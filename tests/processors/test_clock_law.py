@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jitterscope.processors.models.change import Change, Setting
-from jitterscope.processors.models.clock_law import queue
-from jitterscope.processors.models.clocks import claim_fall
-from jitterscope.processors.summary import F
+from jitterscope.processors.attribute.change import Change, Circumstances
+from jitterscope.processors.attribute.clock_law import queue
+from jitterscope.processors.attribute.clocks import claim_fall
+from jitterscope.processors.summary import StepField
 
 TIME = st.floats(0, 100)
 
@@ -28,11 +28,11 @@ def test_the_queue_equals_its_layers_played_one_by_one(layers):
 def typical_change(before_mhz, after_mhz, growth, share):
     """One shape of 100 ns, and the SM's and the memory's clock."""
     before, after = (
-        defaultdict(lambda: np.nan, zip((F.SM_MHZ, F.MEM_MHZ), clocks, strict=True))
+        defaultdict(lambda: np.nan, zip((StepField.SM_MHZ, StepField.MEM_MHZ), clocks, strict=True))
         for clocks in (before_mhz, after_mhz)
     )
     change = Change.__new__(Change)
-    change.before, change.after, change.setting = before, after, Setting(clock_share=share)
+    change.before, change.after, change.circumstances = before, after, Circumstances(clock_share=share)
     change.usual_ns, change.slower_ns = np.array([100.0]), np.array([100.0 * growth])
     return change
 

@@ -10,14 +10,14 @@ from jitterscope.events.kinds import Kind
 from jitterscope.events.source import Source
 from jitterscope.events.table import NO_TIME, Events
 from jitterscope.processors import compiled, state
+from jitterscope.processors.measure.shapes import kernel_rows
+from jitterscope.processors.measure.stats.cells import Cells, sum_cells
+from jitterscope.processors.measure.stats.histograms import Histograms, sum_names
+from jitterscope.processors.measure.steps.gaps import split_time
+from jitterscope.processors.measure.steps.measure import sum_shapes
+from jitterscope.processors.measure.sweep import sweep
 from jitterscope.processors.settings import Settings
-from jitterscope.processors.shapes import kernel_rows
 from jitterscope.processors.stage1 import Stage1
-from jitterscope.processors.stats.cells import Cells, sum_cells
-from jitterscope.processors.stats.histograms import Histograms, sum_names
-from jitterscope.processors.steps.gaps import split_time
-from jitterscope.processors.steps.measure import sum_shapes
-from jitterscope.processors.sweep import sweep
 from tests.needs import missing
 
 NAMES = ["gemm", "Memcpy HtoD", "Memcpy DtoH", "nccl", "sm_mhz", "clock_reasons"]

@@ -14,8 +14,8 @@ from jitterscope.collectors.simulator.scenario import Fault
 from jitterscope.events import codec
 from jitterscope.events.capture import Capture, batches
 from jitterscope.processors.core import Core
+from jitterscope.processors.measure.stats.histograms import Histograms
 from jitterscope.processors.settings import Settings
-from jitterscope.processors.stats.histograms import Histograms
 from tests.jobs import simulate
 from tests.processors.test_steps import server
 

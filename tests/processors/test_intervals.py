@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jitterscope.processors.intervals import covered
+from jitterscope.processors.measure.intervals import covered
 
 
 @settings(max_examples=200)

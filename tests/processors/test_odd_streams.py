@@ -124,7 +124,7 @@ def play(seed):
     assert sum(tally.kernels for tally in core.stage1.tallies().values()) == kernels
     for _ in range(410):
         core.feed(Tick(now_ns := now_ns + 5 * 10**9))
-    assert (core.stage1.state.tracks, core.stage2.jobs()) == ({}, [])
+    assert (core.stage1.state.streams, core.stage2.jobs()) == ({}, [])
     assert all(finding.state != "open" for finding in core.stage2.findings())
 
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from jitterscope.events.kinds import Kind
 from jitterscope.events.records import Heartbeat, Tick
-from jitterscope.processors import names
+from jitterscope.processors.measure import names
+from jitterscope.processors.measure.stats.histograms import Histograms
 from jitterscope.processors.settings import SECOND, Settings
 from jitterscope.processors.stage1 import Stage1
-from jitterscope.processors.stats.histograms import Histograms
 from tests.jobs import EPOCH, MS, back_to_back, capture
 
 COMM = (Kind.COLLECTIVE, Kind.P2P)
@@ -122,7 +122,7 @@ def test_a_hole_is_counted_its_steps_are_not_judged_and_sending_again_fills_it()
     assert set(judged(made)).isdisjoint({12, 13, 14}) and {10, 18} <= set(judged(made))
     for batch in sent * 2:
         stage.feed(batch)
-    assert (stage.tallies()["job", 0].kernels, stage.skipped["late"], stage.state.tracks) == (200, 12, {})
+    assert (stage.tallies()["job", 0].kernels, stage.skipped["late"], stage.state.streams) == (200, 12, {})
 
 
 def test_a_late_record_counts_in_the_totals_and_as_late():

@@ -13,9 +13,9 @@ from jitterscope.daemon.kafka.stages import Measuring, Seat
 from jitterscope.daemon.store import Store
 from jitterscope.events import codec
 from jitterscope.processors import state
+from jitterscope.processors.measure.stats.backend import NumpyAccumulator
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.stage2 import Stage2
-from jitterscope.processors.stats.backend import NumpyAccumulator
 from jitterscope.processors.summary import Summary
 from tests.collectors.cupti.rings import column, drained
 from tests.command import jitterscope

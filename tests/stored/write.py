@@ -20,9 +20,9 @@ from jitterscope.events.capture import batches
 from jitterscope.events.kinds import Kind
 from jitterscope.events.records import Tick
 from jitterscope.processors import state
+from jitterscope.processors.measure.stats.backend import NumpyAccumulator
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.stage1 import Stage1
-from jitterscope.processors.stats.backend import NumpyAccumulator
 from tests.collectors.cupti.double import Double
 from tests.command import jitterscope
 from tests.jobs import simulate

@@ -16,9 +16,9 @@ from jitterscope.events import codec
 from jitterscope.events.errors import FutureVersionError
 from jitterscope.processors import state
 from jitterscope.processors.core import Core
+from jitterscope.processors.measure.stats.backend import NumpyAccumulator
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.stage1 import Stage1
-from jitterscope.processors.stats.backend import NumpyAccumulator
 from tests.daemon.samples import job_batches
 
 SEAT = Seat(0, 1, Settings(), NumpyAccumulator)

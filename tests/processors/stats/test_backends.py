@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from jitterscope.analysis.analyze import analyze
 from jitterscope.collectors.files import load
 from jitterscope.events.errors import InputError
+from jitterscope.processors.measure.stats import cuda
+from jitterscope.processors.measure.stats.backend import NumpyAccumulator, choose
+from jitterscope.processors.measure.stats.cells import Cells
 from jitterscope.processors.settings import Settings
-from jitterscope.processors.stats import cuda
-from jitterscope.processors.stats.backend import NumpyAccumulator, choose
-from jitterscope.processors.stats.cells import Cells
 from tests.collectors.cupti.double import cc, includes
 from tests.command import jitterscope
 

@@ -1,0 +1,1 @@
+"""Which sources step together, and which of their steps are the same one?"""

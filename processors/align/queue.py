@@ -1,0 +1,54 @@
+"""One source's steps, queued until their round."""
+
+import numpy as np
+
+from jitterscope.events.table import Floats
+from jitterscope.processors.stored import Stored
+from jitterscope.processors.summary import Series, StepField, Steps
+
+
+class StepQueue(Stored):
+    parts: list[Steps] = []
+    taken: int = 0
+    """Steps of the first part that are gone."""
+    waiting: int = 0
+    paired: Series | None = None
+    offset: int = 0
+    """Turns the numbers of the paired series into the run's."""
+    delivered: bool = False
+    ended: bool = False
+    skipped: bool = False
+    """Not waited for until it delivers again."""
+
+    @property
+    def series(self) -> Series:
+        return self.parts[0].series
+
+    @property
+    def own_number(self) -> int:
+        return self.parts[0].number.item(self.taken)
+
+    @property
+    def number(self) -> int:
+        return self.own_number + self.offset
+
+    @property
+    def may_deliver(self) -> bool:
+        return not (self.ended or self.skipped)
+
+    def push(self, steps: Steps) -> None:
+        self.parts.append(steps)
+        self.waiting, self.delivered = self.waiting + len(steps), True
+
+    def pop(self) -> Steps:
+        """The next step alone."""
+        steps, row = self.parts[0], self.taken
+        self.taken, self.waiting = row + 1, self.waiting - 1
+        if self.taken == len(steps.number):
+            del self.parts[0]
+            self.taken = 0
+        return steps.one(row)
+
+    def periods(self, most: int) -> Floats:
+        parts = [steps.figures[:, StepField.PERIOD] for steps in self.parts[:most]]
+        return np.concatenate(parts)[self.taken :][:most]

@@ -1,0 +1,36 @@
+"""Many short gaps all through the step: the host does not launch kernels as fast as they run."""
+
+import math
+
+from jitterscope.events.text import duration
+from jitterscope.processors.attribute.change import Cause, Change, Claim
+from jitterscope.processors.summary import StepField
+
+
+def claim(change: Change) -> Claim:
+    before_ns, after_ns = (
+        step[StepField.SHORT_GAPS] / max(step[StepField.KERNELS], 1) for step in (change.before, change.after)
+    )
+    gaps = f"{duration(after_ns)} between kernels, up from {duration(before_ns)}"
+    because = f"{change.whose} host launches too slowly, with {gaps}"
+    evidence = change.both("short_gap_ns", StepField.SHORT_GAPS) | change.both(
+        "gap_with_work_queued_ns", StepField.QUEUED_GAPS
+    )
+    return Claim(change.short_gaps_ns, because, evidence)
+
+
+def untested(change: Change) -> str | None:
+    return (
+        "no launch times, so short gaps are taken for late launches"
+        if math.isnan(change.after[StepField.QUEUED_GAPS])
+        else None
+    )
+
+
+CAUSE = Cause(
+    "launch",
+    80,
+    claim,
+    "Check the host's CPU load, affinity and frequency, and any new hooks or logging. CUDA graphs remove the cost.",
+    untested,
+)

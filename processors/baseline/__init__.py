@@ -1,0 +1,1 @@
+"""What should this work have cost, and how much more did it?"""

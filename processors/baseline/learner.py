@@ -1,0 +1,218 @@
+"""The model of a job that repeats its step. It decides which rounds the baseline learns from."""
+
+import math
+
+import msgspec
+import numpy as np
+
+from jitterscope.events.table import Ints
+from jitterscope.processors.align.roster import Roster
+from jitterscope.processors.align.round import Round
+from jitterscope.processors.align.rows import moved_rows
+from jitterscope.processors.baseline import metrics
+from jitterscope.processors.baseline.baseline import Baseline
+from jitterscope.processors.baseline.model import Normal, Scored, StepPair
+from jitterscope.processors.baseline.noise import slow_bar
+from jitterscope.processors.baseline.previous_run import PreviousRun
+from jitterscope.processors.baseline.profile import Profile, Typical
+from jitterscope.processors.drops import DropReason, Drops, count
+from jitterscope.processors.robust import median_error, quantile, spread
+from jitterscope.processors.settings import Settings
+from jitterscope.processors.stored import Stored
+from jitterscope.processors.summary import StepField
+from jitterscope.processors.thresholds import THRESHOLDS
+
+_MOST_LEAST_ROUNDS = 64
+
+
+class StepModel(Stored, tag=True):
+    previous: PreviousRun | None = None
+    baseline: Baseline | None = None
+    block: list[Round] = []
+    block_losses: list[float] = []
+    faster_blocks: int = 0
+    accepted: tuple[int, ...] = ()
+    warm_up: int = 0
+    judged: int = 0
+    other_work: int = 0
+    """Rounds in a row."""
+
+    @property
+    def normal(self) -> Normal | None:
+        if (baseline := self.baseline) is None:
+            return None
+        fit, previous, least = baseline.fit, self.previous, THRESHOLDS.least_rounds
+        if baseline.usual[StepField.KERNELS] < THRESHOLDS.few_kernels:
+            in_time = math.ceil(THRESHOLDS.least_slow_ns / max(baseline.usual[StepField.COMPUTE], 1))
+            least = max(least, min(in_time, _MOST_LEAST_ROUNDS))
+        sigma = max(fit.job_noise.sigma, fit.work_noise.sigma, previous.noise.sigma if previous else 0)
+        return Normal(
+            baseline.metric.terms,
+            baseline.series.by,
+            *(fit.job_noise, fit.work_noise, fit.rank_noise, fit.coupled, fit.slow_from_start, least),
+            *(baseline.usual.sized, bool(fit.by_work.slope), fit.clock_share),
+            msgspec.structs.replace(previous.noise, sigma=sigma) if previous else None,
+            previous.level if previous else 0,
+        )
+
+    @property
+    def obsolete(self) -> bool:
+        return self.other_work > min(self.judged, 4 * THRESHOLDS.full_rounds)
+
+    @property
+    def unjudged(self) -> str:
+        if self.baseline is None:
+            return "it has had too few steps to learn a baseline from"
+        return "its kernels are not those of its baseline" * (self.other_work > THRESHOLDS.block_rounds)
+
+    def score(self, round: Round | None, roster: Roster, settings: Settings, drops: Drops) -> list[Scored]:
+        rounds = [round] if round else []
+        if self.baseline is None:
+            rounds = self._gather(round, roster, settings, drops)
+        elif round and _is_other_work(round, self.baseline):
+            self.other_work += 1
+            count(drops, DropReason.OTHER_WORK)
+            return []
+        elif round and self.baseline.groups.min() < 0:
+            self.baseline.adopt(rounds, [source.group for source in roster.sources], settings.gate)
+        if (baseline := self.baseline) is None:
+            return []
+        scored = [baseline.score(each, self.previous.level if self.previous else 0) for each in rounds]
+        count(drops, DropReason.OTHER_WORK, sum(each is None for each in scored))
+        self.other_work = self.other_work + 1 if scored and scored[-1] is None else 0
+        self.judged += bool(scored) and not self.other_work and len(scored)
+        return [each for each in scored if each]
+
+    def learn(self, scored: Scored | None, roster: Roster, settings: Settings) -> None:
+        if scored is None:
+            self.block, self.block_losses = [], []
+            return
+        baseline, gate, loss = self.baseline, settings.gate, scored.losses.job
+        assert baseline is not None
+        if abs(loss) < slow_bar(gate) and len(scored.ranks) > 1:
+            baseline.absorb(scored.round)
+        full = len(baseline.seen) >= THRESHOLDS.full_rounds
+        if full and loss > 0 and not self.faster_blocks:
+            self.block, self.block_losses = [], []
+            return
+        self.block.append(scored.round)
+        self.block_losses.append(loss)
+        if len(self.block) < THRESHOLDS.block_rounds:
+            return
+        block, losses, self.block, self.block_losses = self.block, np.array(self.block_losses), [], []
+        error = 2 * median_error(baseline.fit.job_noise.sigma, len(block), len(baseline.seen))
+        self.faster_blocks = (self.faster_blocks + 1) * (
+            quantile(losses, THRESHOLDS.most) < -gate / 2 - error
+        )
+        if self.faster_blocks >= min(THRESHOLDS.faster_blocks, len(baseline.seen) // len(block)) > 0:
+            self.baseline = self._new(block, baseline.metric, roster, settings) or baseline
+            self.faster_blocks = 0
+        elif not full and not self.faster_blocks and quantile(losses) < gate / 2 + error:
+            # Slow rounds at the end may be the start of a fault.
+            healthy = np.flatnonzero(losses < gate / 2 + error)[-1] + 1
+            baseline.learn(block[:healthy], gate)
+
+    def restart(self, accepted: tuple[int, ...] | None = None) -> None:
+        if accepted is not None:
+            self.accepted, self.previous = tuple(sorted({*self.accepted, *accepted})), None
+        self.baseline, self.block, self.block_losses = None, [], []
+        self.faster_blocks = self.warm_up = self.judged = self.other_work = 0
+
+    def steps(
+        self, rounds: list[Round], profile: Profile, rows: list[int], peers: list[int]
+    ) -> StepPair | None:
+        baseline = self.baseline
+        assert baseline is not None
+        before, after = baseline.profile.typical(rows), profile.typical(rows)
+        if peers and (baseline.fit.slow_from_start[rows].any() or np.isnan(before[StepField.TIME])):
+            before = profile.typical(peers)
+        if np.isnan(before[StepField.TIME] + after[StepField.TIME]):
+            return None
+        return StepPair(baseline.metric.counted(before), baseline.metric.counted(after))
+
+    def peers_of(self, rows: list[int], among: list[int]) -> list[int]:
+        assert self.baseline is not None
+        groups = self.baseline.groups
+        return [row for row, alike in zip(among, np.isin(groups[among], groups[rows]), strict=True) if alike]
+
+    def previous_step(self) -> Typical | None:
+        return self.baseline.metric.counted(self.previous.usual) if self.baseline and self.previous else None
+
+    def arrange(self, order: Ints) -> None:
+        self.block, self.accepted = (
+            [round.arranged(order) for round in self.block],
+            moved_rows(self.accepted, order),
+        )
+        if self.baseline:
+            self.baseline.arrange(order)
+
+    def as_previous(self, gate: float) -> PreviousRun | None:
+        """This run, unless it began slower than the last healthy one or with a straggler."""
+        baseline = self.baseline
+        if baseline is None or baseline.fit.slow_from_start.any():
+            return None
+        # Nor may each run be a little slower than the last without ever being measured against the first.
+        if self.previous and baseline.fit.level > self.previous.level * (1 + gate / 2):
+            return None
+        return PreviousRun.of(baseline)
+
+    def _gather(self, round: Round | None, roster: Roster, settings: Settings, drops: Drops) -> list[Round]:
+        """Takes rounds until there is a baseline, and then returns those that it was made of."""
+        if round:
+            if self.block and not round.series.is_like(self.block[0].series):
+                count(drops, DropReason.OTHER_WORK, len(self.block))
+                self.block = []
+            self.block.append(round)
+        least = THRESHOLDS.block_rounds if round else THRESHOLDS.least_rounds - 1
+        if len(self.block) < least:
+            return []
+        times = np.array([quantile(each.figures[:, StepField.TIME]) for each in self.block])
+        late = times[len(times) // 2 :]
+        settled = quantile(late) * (1 + settings.gate / 2) + THRESHOLDS.outlier_sigmas * spread(late)
+        warm = int(np.argmax(times <= settled))
+        if warm and self.warm_up < THRESHOLDS.most_warm_up_rounds and (round or len(times) - warm >= least):
+            self.block, self.warm_up = self.block[warm:], self.warm_up + warm
+            if round:
+                return []
+        rounds, self.block = self.block, []
+        self.baseline = self._new(rounds, metrics.choose(rounds, settings.pacing), roster, settings)
+        if self.baseline is None:
+            count(drops, DropReason.OTHER_WORK, len(rounds))
+        elif self.previous and not self.previous.applies_to(self.baseline):
+            self.previous = None
+        return rounds
+
+    def _new(
+        self, rounds: list[Round], metric: metrics.AnyMetric, roster: Roster, settings: Settings
+    ) -> Baseline | None:
+        accepted = np.isin(np.arange(len(roster.sources)), self.accepted)
+        return Baseline.of(
+            rounds, metric, [source.group for source in roster.sources], accepted, settings.gate
+        )
+
+
+def _is_other_work(round: Round, baseline: Baseline) -> bool:
+    """Whether the round lacks the kernels of a step, as an evaluation does, or was cut in another way."""
+    usual = baseline.usual
+    if round.series.by != baseline.series.by or not baseline.metric.terms.evidence_key:
+        return round.series.by != baseline.series.by
+    kernels, compute_ns = (
+        quantile(round.figures[:, field]) for field in (StepField.KERNELS, StepField.COMPUTE)
+    )
+    other_count = abs(kernels / max(usual[StepField.KERNELS], 1) - 1) > THRESHOLDS.other_work
+    longer = compute_ns > (1 + THRESHOLDS.least_change) * usual[StepField.COMPUTE] and kernels > 2
+    if not (other_count or longer):
+        return False
+    by_time, by_name = usual.missing_from(round.shape)
+    if not round.series.is_like(baseline.series) and _repeats_step(round, baseline):
+        return True
+    # With as many kernels and most names the same, a few have been replaced: that is the same work.
+    return by_time >= 0.5 and (other_count or by_name > 0.5)
+
+
+def _repeats_step(round: Round, baseline: Baseline) -> bool:
+    """Whether a new anchor cuts the same kernels into longer or shorter steps, by the shapes that remain."""
+    usual = baseline.usual
+    kept_ns = usual.shape_ns[np.isin(usual.shape, round.shape)].sum()
+    repeats = quantile(usual.speeds(round)[1], 1) / max(kept_ns, 1)
+    return not abs(repeats - 1) < THRESHOLDS.other_work

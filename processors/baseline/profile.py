@@ -1,0 +1,164 @@
+"""Rounds summed up, and the typical step that they show. Every comparison is between two typical steps."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+
+from jitterscope.events.table import Floats, Ints, Mask, Singles
+from jitterscope.processors.align.round import Round
+from jitterscope.processors.align.rows import arranged
+from jitterscope.processors.measure.shapes import COMM_FLAG, NAME_SHIFT, SIZED_FLAG
+from jitterscope.processors.stored import StoredValue
+from jitterscope.processors.summary import StepField
+
+MOST_SHAPES = 2048
+"""A profile keeps its heaviest shapes. Time in the others reads as new work."""
+
+
+class DerivedField(IntEnum):
+    """Figures that are derived from a whole round. They are stored apart from the measured ones."""
+
+    TRANSFER = 0
+    """The least time that any rank spent in collectives: the rest of a collective's duration is waiting."""
+    STALL_LEAD = 1
+    """How much more of long gaps the worst rank had than the mean rank."""
+    COMPUTE_LEAD = 2
+    PLACE_COS = 3
+    """The longest gap as a vector: its length, turned by twice its place. Scattered places cancel out."""
+    PLACE_SIN = 4
+
+
+class Typical(StoredValue, frozen=True, eq=False):
+    """The mean step of some ranks."""
+
+    figures: Floats
+    derived: Floats
+    shape: Ints
+    """In order."""
+    shape_ns: Floats
+    shape_count: Floats
+
+    def __getitem__(self, field: StepField | DerivedField) -> float:
+        return float((self.derived if isinstance(field, DerivedField) else self.figures)[field])
+
+    @property
+    def gap_place(self) -> complex:
+        """Of length 1 if the longest gap is always in one place, and at an angle that tells the place."""
+        vector = complex(self[DerivedField.PLACE_COS], self[DerivedField.PLACE_SIN])
+        return vector / max(self[StepField.TOP_GAP], 1)
+
+    @property
+    def sized(self) -> bool:
+        """Whether grids tell larger work from slower work."""
+        return bool((self.shape & SIZED_FLAG).any())
+
+    def by_name(self) -> dict[int, float]:
+        """Compute time by name id."""
+        computes = self.shape & COMM_FLAG == 0
+        names, place = np.unique(self.shape[computes] >> NAME_SHIFT, return_inverse=True)
+        return dict(zip(names.tolist(), np.bincount(place, self.shape_ns[computes]).tolist(), strict=True))
+
+    def missing_from(self, shape: Ints) -> tuple[float, float]:
+        """The share of our compute names that those shapes lack: by time, and by number."""
+        times, there = self.by_name(), set((shape >> NAME_SHIFT).tolist())
+        missing = [ns for name, ns in times.items() if name not in there]
+        return sum(missing) / max(sum(times.values()), 1), len(missing) / max(len(times), 1)
+
+    def speeds(self, round: Round) -> tuple[Floats, Floats]:
+        """For each source, the time that its compute took at shapes we know, and the time we would expect."""
+        rows = len(round.sizes)
+        if not len(self.shape):
+            return np.zeros(rows), np.zeros(rows)
+        place = np.minimum(np.searchsorted(self.shape, round.shape), len(self.shape) - 1)
+        known = (self.shape[place] == round.shape) & (round.shape & COMM_FLAG == 0)
+        expected_ns = round.shape_count * (self.shape_ns / self.shape_count)[place]
+        row = round.shape_row[known]
+        actual, expected = (
+            np.bincount(row, ns[known], rows).astype(float) for ns in (round.shape_ns, expected_ns)
+        )
+        return actual, expected
+
+
+class Profile(StoredValue, frozen=True, eq=False):
+    """Arrays have a row for each source."""
+
+    sums: Floats
+    known: Floats
+    """How many rounds each sum has."""
+    derived_sums: Floats
+    shape: Ints
+    shape_ns: Singles
+    shape_count: Singles
+
+    @classmethod
+    def of(cls, rounds: Sequence[Round]) -> Self:
+        figures = np.stack([round.figures for round in rounds])
+        shape, place = np.unique(np.concatenate([round.shape for round in rounds]), return_inverse=True)
+        row = np.concatenate([round.shape_row for round in rounds])
+        shape_ns = np.concatenate([round.shape_ns for round in rounds])
+        kept = _heaviest(np.bincount(place, shape_ns, len(shape)).astype(float))
+        size, used = (figures.shape[1], int(kept.sum())), kept[place]
+        cell = (row * size[1] + (np.cumsum(kept) - 1)[place])[used]
+        by_shape = (
+            np.bincount(cell, values[used], size[0] * size[1]).astype(np.float32).reshape(size)
+            for values in (shape_ns, np.concatenate([round.shape_count for round in rounds]))
+        )
+        sums = np.nansum(figures, 0), np.isfinite(figures).sum(0, float), np.nansum(_derived(figures), 0)
+        return cls(*sums, shape[kept], *by_shape)
+
+    def __add__(self, other: "Profile") -> "Profile":
+        shape = np.union1d(self.shape, other.shape)
+        shape_ns, shape_count = np.zeros((2, len(self.sums), len(shape)), np.float32)
+        for part in (self, other):
+            place = np.searchsorted(shape, part.shape)
+            shape_ns[:, place] += part.shape_ns
+            shape_count[:, place] += part.shape_count
+        kept = _heaviest(shape_ns.sum(0, float))
+        sums = self.sums + other.sums, self.known + other.known, self.derived_sums + other.derived_sums
+        return Profile(*sums, shape[kept], np.compress(kept, shape_ns, 1), np.compress(kept, shape_count, 1))
+
+    def arranged(self, order: Ints) -> "Profile":
+        sums = (
+            arranged(self.sums, order, 0),
+            arranged(self.known, order, 0),
+            arranged(self.derived_sums, order, 0),
+        )
+        return Profile(
+            *sums, self.shape, arranged(self.shape_ns, order, 0), arranged(self.shape_count, order, 0)
+        )
+
+    def typical(self, rows: Sequence[int] | slice = slice(None)) -> Typical:
+        known = self.known[rows].sum(0)
+        figures = np.where(known > 0, self.sums[rows].sum(0) / np.maximum(known, 1), np.nan)
+        derived, shape_ns, shape_count = (
+            values[rows].sum(0, float) / max(known[StepField.TIME], 1)
+            for values in (self.derived_sums, self.shape_ns, self.shape_count)
+        )
+        seen = shape_count > 0
+        return Typical(figures, derived, self.shape[seen], shape_ns[seen], shape_count[seen])
+
+
+def _heaviest(total_ns: Floats) -> Mask:
+    kept = np.zeros(len(total_ns), bool)
+    kept[np.argsort(-total_ns, kind="stable")[:MOST_SHAPES]] = True
+    return kept
+
+
+def _derived(figures: Floats) -> Floats:
+    """`figures` is by round, source and field."""
+    present = np.isfinite(figures[..., StepField.TIME])
+    derived = np.zeros((*present.shape, len(DerivedField)))
+    derived[..., DerivedField.TRANSFER] = np.fmin.reduce(figures[..., StepField.COLLECTIVE], 1)[:, None]
+    for lead, field in (
+        (DerivedField.STALL_LEAD, StepField.LONG_GAPS),
+        (DerivedField.COMPUTE_LEAD, StepField.COMPUTE),
+    ):
+        values = np.nan_to_num(figures[..., field])
+        derived[..., lead] = (values.max(1) - values.sum(1) / np.maximum(present.sum(1), 1))[:, None]
+    angle = 4 * np.pi * figures[..., StepField.TOP_GAP_PLACE]
+    derived[..., DerivedField.PLACE_COS] = figures[..., StepField.TOP_GAP] * np.cos(angle)
+    derived[..., DerivedField.PLACE_SIN] = figures[..., StepField.TOP_GAP] * np.sin(angle)
+    derived[~present] = np.nan
+    return derived

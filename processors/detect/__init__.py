@@ -1,0 +1,1 @@
+"""Has a subject become slower, and since when?"""

@@ -1,0 +1,107 @@
+"""Tests the subjects that were slow in the latest round, and says whose loss it is."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from jitterscope.events.table import Floats
+from jitterscope.processors.baseline.model import Scored
+from jitterscope.processors.baseline.noise import slow_bar
+from jitterscope.processors.baseline.stragglers import explains
+from jitterscope.processors.detect.detectors import LEVEL_SHIFT, SPIKES, LossSeries, without_checkpoints
+from jitterscope.processors.detect.subjects import ExtraWork, Ranks, Recent, Subject, WholeJob, WholeRun
+from jitterscope.processors.robust import binomial_tail, quantile
+from jitterscope.processors.thresholds import THRESHOLDS
+
+
+class Detection(NamedTuple):
+    subject: Subject
+    onset: int
+    """The index of its first round."""
+
+
+def is_slow(scored: Scored, gate: float) -> bool:
+    job, work, previous_run = scored.losses[:3]
+    return max(job, work, previous_run) > slow_bar(gate) or bool((scored.ranks > slow_bar(gate)).any())
+
+
+def detect(recent: Recent, covered: Collection[Subject], last: bool = False) -> Detection | None:
+    """A slowdown that no open incident covers. `last` says that no more rounds will come."""
+    window, normal = recent.window, recent.normal
+    if ages := {row: age for row in _suspects(recent) if (age := _rank_age(recent, row, last))}:
+        onset = window.rounds - max(ages.values())
+        others = stragglers(recent, Ranks(tuple(ages)).losses(recent, onset), onset)
+        return Detection(Ranks(tuple(sorted({*ages, *others}))), onset)
+    subjects: list[Subject] = [WholeJob(), *[WholeRun()] * bool(normal.previous_ns)]
+    # A slower kernel at new shapes reads as more work too, and is still one fault.
+    subjects += [ExtraWork()] * (normal.follows_work and WholeJob() not in covered)
+    for subject in subjects:
+        if subject not in covered and (age := _job_age(recent, subject, last)):
+            onset = window.rounds - age
+            rows = () if subject == WholeRun() else stragglers(recent, subject.losses(recent, onset), onset)
+            return Detection(Ranks(rows) if rows else subject, onset)
+    return None
+
+
+def stragglers(recent: Recent, losses: Floats, since: int) -> tuple[int, ...]:
+    """The sources, of those not blamed yet, that explain these losses."""
+    free, slow = (
+        recent.free,
+        losses > max(slow_bar(recent.gate), quantile(losses[losses > slow_bar(recent.gate)]) / 2),
+    )
+    if not free or not slow.any():
+        return ()
+    explained = explains(recent.window.of_ranks(free, since)[slow], losses[slow, None])
+    times, rounds = explained.sum(0), len(explained)
+    if slow.mean() >= THRESHOLDS.most:
+        guilty = times >= THRESHOLDS.most * rounds
+    else:
+        # Stalls that strike any rank fall on some more often than on others.
+        chances = {hits: binomial_tail(hits, rounds, explained.mean()) for hits in set(times.tolist())}
+        guilty = np.array([chances[hits] * len(free) < THRESHOLDS.blame_chance for hits in times.tolist()])
+        guilty &= explained[:, guilty].any(1).mean() >= THRESHOLDS.most
+    return tuple(np.array(free)[guilty].tolist())
+
+
+def _suspects(recent: Recent) -> list[int]:
+    """The sources that could pass a test; in a large noisy job, most that are slow now cannot."""
+    window = recent.window
+    slow = window.of_ranks(free := recent.free, window.rounds - THRESHOLDS.least_rounds) > slow_bar(
+        recent.gate
+    )
+    lasting = slow.mean(0) >= THRESHOLDS.most if recent.normal.coupled else True
+    return np.array(free, int)[slow[-1] & lasting].tolist()  # type: ignore[no-any-return]
+
+
+def _rank_age(recent: Recent, row: int, last: bool) -> int:
+    window, normal, _, gate, _ = recent
+    losses, least = Ranks((row,)).losses(recent, recent.reported), normal.least_rounds
+    if last and normal.slow_from_start[row]:
+        # With no grids to tell sizes by, a short excess may be a larger share of the work.
+        least = min(least, max(len(losses), (THRESHOLDS.least_rounds - 1) * (1 if normal.sized else 2)))
+    if not normal.follows_work:
+        gate += THRESHOLDS.shared_loss_spread * max(
+            quantile(window.of_job("shared", window.rounds - least)), 0
+        )
+    series = LossSeries(losses, normal.rank_noise, gate, least, window.ranks.shape[1])
+    # Where ranks wait for each other, the whole job's series shows any rank's spikes.
+    return LEVEL_SHIFT.age(series) or (0 if normal.coupled else _spikes_age(recent, series))
+
+
+def _job_age(recent: Recent, subject: Subject, last: bool) -> int:
+    normal, gate = recent.normal, recent.gate
+    losses, least = subject.losses(recent, recent.reported), normal.least_rounds
+    if not len(losses) or not losses[-1] > slow_bar(gate):
+        return 0
+    if subject == WholeRun():
+        least = max(least, 2 * THRESHOLDS.block_rounds)
+        least = min(least, max(len(losses), THRESHOLDS.least_rounds - 1)) if last else least
+    series = LossSeries(losses, subject.noise(normal), gate, least)
+    return LEVEL_SHIFT.age(series) or (_spikes_age(recent, series) if subject == WholeJob() else 0)
+
+
+def _spikes_age(recent: Recent, series: LossSeries) -> int:
+    if not len(series.losses) or not SPIKES.age(series):
+        return 0
+    return SPIKES.age(without_checkpoints(series, recent.window.of_job("loader", recent.reported)))

@@ -1,0 +1,1 @@
+"""Opens, revises and closes incidents, and puts them into words."""

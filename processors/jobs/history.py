@@ -1,0 +1,96 @@
+"""A run's step times, for people to look at."""
+
+import numpy as np
+
+from jitterscope.events.kinds import ROUTING_UNIT
+from jitterscope.events.table import MAX_STEP, Floats, Ints
+from jitterscope.processors.align.round import Round, on_clock
+from jitterscope.processors.align.rows import arranged
+from jitterscope.processors.robust import medians, quantile
+from jitterscope.processors.stored import Stored
+from jitterscope.processors.summary import StepField
+from jitterscope.processors.views import Point
+
+MOST_POINTS = 240
+_NEWEST, _RECENT = 64, 9
+_Sample = tuple[int, int, Floats]
+"""A round's number, its end, and the job's step time followed by each source's own time."""
+
+
+class History(Stored):
+    rounds: int = 0
+    recent: list[Floats] = []
+    """The figures up to WAIT of the last rounds."""
+    routed: list[Floats] = []
+    """Their routing figures."""
+    newest: list[_Sample] = []
+    """Single rounds."""
+    samples: list[_Sample] = []
+    """One for each `stride` of the rounds before those."""
+    stride: int = 1
+
+    def add(self, round: Round) -> None:
+        self.rounds, figures = self.rounds + 1, round.figures
+        self.recent = [*self.recent[1 - _RECENT :], figures[:, : StepField.WAIT + 1]]
+        self.routed = [
+            *self.routed[1 - _RECENT :],
+            figures[:, StepField.EXPERT_LOAD : StepField.EXPERT_GINI + 1],
+        ]
+        times = np.empty(len(figures) + 1)
+        times[0], times[1:] = (
+            quantile(figures[:, StepField.PERIOD]),
+            figures[:, StepField.TIME] - figures[:, StepField.WAIT],
+        )
+        number = round.number % MAX_STEP if round.series.by == "marks" else self.rounds
+        self.newest.append((number, on_clock(round.end_ns), times))
+        if len(self.newest) > _NEWEST:
+            if self.rounds % self.stride == 0:
+                alike = np.array([times for _, _, times in self.newest[: min(self.stride, _RECENT)]])
+                self.samples.append((*self.newest[0][:2], medians(alike) if self.stride > 1 else alike[0]))
+            del self.newest[0]
+        if len(self.samples) >= MOST_POINTS - _NEWEST:
+            self.samples, self.stride = self.samples[1::2], 2 * self.stride
+
+    def arrange(self, order: Ints) -> None:
+        self.recent, self.routed = (
+            [arranged(each, order) for each in part] for part in (self.recent, self.routed)
+        )
+        self.newest, self.samples = (
+            [
+                (number, end_ns, np.append(times[0], arranged(times[1:], order)))
+                for number, end_ns, times in part
+            ]
+            for part in (self.newest, self.samples)
+        )
+
+    def medians(self) -> tuple[Floats, Floats]:
+        """Each source's step time and own time over the last rounds; NaN where it had none."""
+        figures = np.stack(self.recent)
+        both = np.sort(
+            [figures[..., StepField.PERIOD], figures[..., StepField.TIME] - figures[..., StepField.WAIT]],
+            axis=1,
+        )
+        middle = np.maximum(np.isfinite(figures[..., StepField.TIME]).sum(0) - 1, 0) // 2
+        step_ns, own_ns = both[:, middle, np.arange(len(middle))]
+        return step_ns, own_ns
+
+    def routing(self) -> tuple[list[float | None], float | None, float | None]:
+        """Means over the last rounds: each source's expert load, and the job's rank max/mean and Gini."""
+        if not self.routed:
+            return [], None, None
+        figures = np.stack(self.routed) / ROUTING_UNIT
+        sums, known = np.nansum(figures, 0), np.isfinite(figures).sum(0)
+        _, rank_max_mean, gini = _means(sums.sum(0), known.sum(0))
+        return _means(sums[:, 0], known[:, 0]), rank_max_mean, gini
+
+    def points(self) -> list[Point]:
+        return [
+            Point(end_ns, step_ns, own_ns, number)
+            for number, end_ns, times in [*self.samples, *self.newest]
+            for step_ns, *own_ns in [np.nan_to_num(times).astype(np.int64).tolist()]
+        ]
+
+
+def _means(sums: Floats, counts: Floats) -> list[float | None]:
+    pairs = zip(sums.tolist(), counts.tolist(), strict=True)
+    return [round(total / count, 3) if count else None for total, count in pairs]

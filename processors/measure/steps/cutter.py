@@ -1,0 +1,119 @@
+"""Holds a source's events until their step is whole, and hands out the measured steps."""
+
+import msgspec
+import numpy as np
+
+from jitterscope.events.table import MAX_TIME_NS, Events
+from jitterscope.processors.drops import DropReason, Drops, count
+from jitterscope.processors.measure.names import Names
+from jitterscope.processors.measure.steps.cuts import NO_STEP, Cuts
+from jitterscope.processors.measure.steps.marks import Marks, marks_of
+from jitterscope.processors.measure.steps.measure import Meter
+from jitterscope.processors.measure.steps.sequence import Sequence
+from jitterscope.processors.settings import Settings
+from jitterscope.processors.stored import Stored
+from jitterscope.processors.summary import Series, Steps, StepsBy
+
+MOST_STEP_ROWS = 2**20
+_MOST_PARTS = 64
+
+
+class Cutter(Stored):
+    by: StepsBy = "windows"
+    held: list[Events] = []
+    marked: bool = False
+    """Whether the current capture has shown a mark."""
+    overflowed: bool = False
+    marks: Marks = msgspec.field(default_factory=Marks)
+    sequence: Sequence = msgspec.field(default_factory=Sequence)
+    meter: Meter = msgspec.field(default_factory=Meter)
+    damage_ns: tuple[int, int] | None = None
+    """Records are missing from this span, and steps that touch it are not judged."""
+
+    def damage(self, begin_ns: int, until_ns: int) -> None:
+        known = self.damage_ns or (begin_ns, until_ns)
+        self.damage_ns = (min(known[0], begin_ns), max(known[1], until_ns))
+
+    def resume(self, time_ns: int) -> None:
+        """The capture that was ended goes on from then, perhaps in the middle of the same marked step."""
+        self.marks.label -= 1
+        self.damage_ns = (time_ns, time_ns) if time_ns < MAX_TIME_NS else None
+
+    def feed(self, events: Events, names: Names, settings: Settings, drops: Drops) -> list[Steps]:
+        """Takes the next rows in order of start."""
+        steps = []
+        if not self.marked:
+            marks = marks_of(events)
+            first = int(np.argmax(marks >= 0))
+            if marks[first] < 0 or settings.steps not in ("auto", "marks") or settings.period:
+                return self._unmarked(events, names, settings, drops, final=False)
+            steps = self._unmarked(events[:first], names, settings, drops, final=False)
+            self.marks.begin(int(marks[first]))
+            self.by, self.marked, self.held, self.meter = "marks", True, [], Meter()
+            events = events[first:]
+        cuts = self.marks.cut(events, self._rows())
+        self._hold(events)
+        if cuts.rows:
+            bounds = np.array([-self.overflowed * MOST_STEP_ROWS, *cuts.rows])
+            for index in (bounds[1:] - bounds[:-1] >= MOST_STEP_ROWS).nonzero()[0]:
+                cuts.numbers[index] = NO_STEP
+                count(drops, DropReason.UNJUDGED_STEPS)
+            self.overflowed = False
+            steps += self._measure(cuts, names, drops)
+        if self._rows() > MOST_STEP_ROWS:
+            self.held, self.overflowed = [events[-1:].copy()], True
+        return steps
+
+    def end_capture(self, names: Names, settings: Settings, drops: Drops) -> list[Steps]:
+        """The last steps. The one that the capture's edge cuts is left out."""
+        steps = [] if self.marked else self._unmarked(Events.of([]), names, settings, drops, final=True)
+        self.held, self.marked, self.overflowed, self.meter, self.damage_ns = [], False, False, Meter(), None
+        self.sequence = Sequence(
+            self.sequence.anchor, series=self.sequence.series + 1, unit=self.sequence.unit
+        )
+        return steps
+
+    def _unmarked(
+        self, events: Events, names: Names, settings: Settings, drops: Drops, final: bool
+    ) -> list[Steps]:
+        if settings.steps == "marks":
+            return []
+        self._hold(events)
+        steps = []
+        while self.held and (final or self._rows() >= self.sequence.waits_for(settings)):
+            self.held = [Events.join(self.held)]
+            cuts = self.sequence.cut(self.held[0], names.ids, settings, final)
+            if cuts is None:
+                break
+            if cuts.rows and (cuts.by == "sequence" or settings.steps != "sequence"):
+                self.by = cuts.by
+                steps += self._measure(cuts, names, drops)
+            elif cuts.rows:
+                self.held = [self.held[0][cuts.rows[-1] :]]
+        return steps
+
+    def _rows(self) -> int:
+        return sum(map(len, self.held))
+
+    def _hold(self, events: Events) -> None:
+        if len(events):
+            self.held.append(events)
+        if len(self.held) > _MOST_PARTS:
+            self.held[-_MOST_PARTS // 2 :] = [Events.join(self.held[-_MOST_PARTS // 2 :])]
+
+    def _measure(self, cuts: Cuts, names: Names, drops: Drops) -> list[Steps]:
+        held, last = Events.join(self.held), cuts.rows[-1]
+        series = Series(cuts.by) if self.marked else Series(cuts.by, self.sequence.series, self.sequence.unit)
+        steps, spoilt = self.meter.measure(
+            held[: last + 1], np.array([0, *cuts.rows]), np.array(cuts.numbers), series, names
+        )
+        self.held = [held[last:].copy()]
+        if self.damage_ns:
+            spoilt |= (steps.end_ns >= self.damage_ns[0]) & (steps.start_ns <= self.damage_ns[1])
+            if held.start_ns[last] > self.damage_ns[1]:
+                self.damage_ns = None
+                self.sequence.series += 1
+        whole = steps.number != NO_STEP
+        count(drops, DropReason.UNJUDGED_STEPS, int((whole & spoilt).sum()))
+        whole &= ~spoilt
+        return [steps if whole.all() else steps.only(whole)] if whole.any() else []

@@ -1,0 +1,87 @@
+"""Turns the events between cuts into the figures of each step."""
+
+import msgspec
+import numpy as np
+
+from jitterscope.events.kinds import Kind
+from jitterscope.events.table import NO_TIME, Events, Ints, Mask, Singles
+from jitterscope.processors.compiled import compiled
+from jitterscope.processors.measure.names import Names
+from jitterscope.processors.measure.shapes import NAME_SHIFT, SIZE_MASK, shapes
+from jitterscope.processors.measure.steps.gaps import split_time
+from jitterscope.processors.measure.steps.gauges import GAUGE_FIGURES, read_gauges
+from jitterscope.processors.measure.steps.ranges import range_over_gap
+from jitterscope.processors.measure.stretches import stretch_sizes, stretch_starts
+from jitterscope.processors.stored import Stored
+from jitterscope.processors.summary import Series, StepField, Steps
+
+MOST_SHAPES = 1024
+"""A step reports no more than its heaviest shapes."""
+_MOST_CARRIED = 1024
+_STEP_SHIFT = NAME_SHIFT + 16
+_RANGE_FIGURES = np.array([StepField.RANGE_GAP, StepField.RANGE])
+_COMM_FIGURES = np.array([StepField.COLLECTIVE, StepField.COMM, StepField.COMM_BYTES])
+
+
+class Meter(Stored):
+    """Carries from one step to the next what reaches across a cut."""
+
+    frontier_ns: int = NO_TIME
+    context: Events = msgspec.field(default_factory=lambda: Events.of([]))
+    """Communication and host ranges that had not ended, and each gauge's last sample."""
+
+    def measure(
+        self, events: Events, cuts: Ints, number: Ints, series: Series, names: Names
+    ) -> tuple[Steps, Mask]:
+        """The steps between `cuts`, and which are spoilt. `events` runs from the first cut through the last."""
+        inside = events[:-1]
+        around = (~inside.are(Kind.COMPUTE, Kind.COPY, Kind.GRAPH)).nonzero()[0]
+        new = inside[around]
+        context = Events.join([self.context, new])
+        figures, end_ns, spoilt, self.frontier_ns = split_time(
+            events, cuts, context, self.frontier_ns, names.ids
+        )
+        figures[:, _COMM_FIGURES] = _communication(new, around.searchsorted(cuts))
+        cut_ns, sampled = events.start_ns[cuts], context.are(Kind.SAMPLE)
+        kept = ~sampled & (context.end_ns > self.frontier_ns)
+        if (ranges := context.are(Kind.RANGE)).any():
+            figures[:, _RANGE_FIGURES] = range_over_gap(context[ranges], figures, cut_ns, names.ids)
+        if len(samples := sampled.nonzero()[0]):
+            figures[:, GAUGE_FIGURES], latest = read_gauges(context, samples, cut_ns, names)
+            kept[latest] = True
+        self.context = context[kept.nonzero()[0][-_MOST_CARRIED:]]
+        return Steps(series, number, cut_ns[:-1], end_ns, figures, *_by_shape(inside, cuts, names)), spoilt
+
+
+def _communication(events: Events, cuts: Ints) -> Ints:
+    """A row of the _COMM_FIGURES for each step."""
+    comm, sums = events.are_kernels, np.zeros((len(events) + 1, 3), np.int64)
+    sums[1:, 0] = events.duration_ns * events.are(Kind.COLLECTIVE)
+    sums[1:, 1], sums[1:, 2] = events.duration_ns * comm, events.value * comm
+    before: Ints = sums.cumsum(0)[cuts]
+    return before[1:] - before[:-1]
+
+
+@compiled
+def sum_shapes(events: Events, cuts: Ints) -> Ints:
+    """Three rows, in order of the first: step << _STEP_SHIFT | shape, the count, and the time."""
+    key = np.arange(len(cuts) - 1).repeat(np.diff(cuts)) << _STEP_SHIFT | shapes(events)
+    rows = np.flatnonzero(events.are_kernels | events.are(Kind.GRAPH))
+    rows = rows[np.argsort(key[rows])]
+    first = stretch_starts(key[rows])
+    return np.array(
+        [key[rows[first]], stretch_sizes(first, len(rows)), np.add.reduceat(events.duration_ns[rows], first)]
+    )
+
+
+def _by_shape(events: Events, cuts: Ints, names: Names) -> tuple[Ints, Ints, Singles, Singles]:
+    key, count, total_ns = sum_shapes(events, cuts)
+    step, steps = key >> _STEP_SHIFT, np.arange(len(cuts))
+    shape = names.ids[key >> NAME_SHIFT & 0xFFFF] << NAME_SHIFT | key & SIZE_MASK
+    offsets = step.searchsorted(steps)
+    if len(key) > MOST_SHAPES and np.diff(offsets).max() > MOST_SHAPES:
+        order = np.lexsort((shape, -total_ns, step))
+        order = order[np.arange(len(order)) - offsets[step] < MOST_SHAPES]
+        shape, total_ns, count = shape[order], total_ns[order], count[order]
+        offsets = step[order].searchsorted(steps)
+    return offsets, shape, total_ns.astype(np.float32), count.astype(np.float32)
