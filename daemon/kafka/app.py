@@ -9,11 +9,13 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import closing, suppress
+from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 import faust
 from aiokafka import TopicPartition, errors
 from faust.exceptions import ProducerSendError
+from faust.tables.manager import TableManager
 from faust.tables.recovery import Recovery
 from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
 from mode.threads import WorkerThread
@@ -27,7 +29,7 @@ CHANGELOGS = {Topic.EVENTS: Topic.STAGE1, Topic.SUMMARIES: Topic.STAGE2}
 KAFKA_ERRORS = (errors.KafkaError, ProducerSendError, TimeoutError)
 _REQUEST_S = 10.0
 _LEAVE_S = 2.0
-_QUIET = logging.getLogger("faust")  # or a subclass would log under our name
+_FAUST_LOG = logging.getLogger("faust")  # or a subclass would log under our name
 
 
 class Listener(Protocol):
@@ -49,7 +51,9 @@ class Listener(Protocol):
 
 class App:
     def __init__(self, access: Access, partitions: int, session_s: float, listener: Listener) -> None:
-        self._listener = listener
+        self.listener = listener
+        self.thread: _Thread | None = None
+        """The consumer's, once Faust has made it."""
         self.recovering_at = 0.0
         """When a changelog's message last came."""
         app: Any = _App(
@@ -80,11 +84,11 @@ class App:
             topic_disable_leader=True,
             topic_partitions=partitions,
             web_enabled=False,
+            TableManager=_Tables,
         )
         self._app = app
         app.owner = self
         app.transport.Consumer = _Consumer
-        app.tables._recovery = _Recovery(app, app.tables, beacon=app.tables.beacon)
         self._tables = {topic: self._add_stage(access.prefix, topic) for topic in CHANGELOGS}
         app.on_partitions_revoked.connect(self._revoked)
         app.on_partitions_assigned.connect(self._assigned)
@@ -101,7 +105,7 @@ class App:
             while not self._app.crashed:
                 if starting.done():
                     starting.result()
-                if self._app._consumer and (refusal := self._app._consumer._thread.refusal()):
+                if self.thread and (refusal := self.thread.refusal()):
                     raise refusal
                 await asyncio.sleep(0.2)
         finally:
@@ -111,11 +115,10 @@ class App:
     async def stop(self) -> None:
         """Leaves the group if the broker is there, and lets go of all connections."""
         app = self._app
-        consumer, producer = app._consumer, getattr(app._producer, "_producer", None)
-        if consumer:
-            consumer.stop_flow()
-            await consumer._thread.end()
-        if producer:
+        if self.thread:
+            app.consumer.stop_flow()
+            await self.thread.end()
+        if producer := app.producer._producer:
             await asyncio.wait([asyncio.create_task(producer.stop())], timeout=_LEAVE_S)
             await producer.client.close()
 
@@ -131,11 +134,12 @@ class App:
 
         Faust's way there crashes on a failed commit, and has no timeout.
         """
-        thread = self._app.consumer._thread
+        if not (thread := self.thread) or not (client := thread.client):
+            raise TimeoutError("the consumer has not started")
 
         async def bounded() -> T:
             async with asyncio.timeout(_REQUEST_S):
-                return await request(thread._ensure_consumer())
+                return await request(client)
 
         # Shielded, as a cancel cannot be passed to a loop that has closed.
         try:
@@ -159,7 +163,7 @@ class App:
         async def agent(stream: Any) -> None:
             events: AsyncIterator[Any] = stream.noack().events()
             async for event in events:
-                await self._listener.on_message(topic, event.message)
+                await self.listener.on_message(topic, event.message)
 
         async def on_changelog_event(event: object) -> None:
             self.recovering_at = time.monotonic()
@@ -176,10 +180,16 @@ class App:
         )
 
     async def _revoked(self, app: Any, revoked: object, **_: object) -> None:
-        self._listener.on_revoked()
+        self.listener.on_revoked()
 
     async def _assigned(self, app: Any, assigned: Any, **_: object) -> None:
-        self._listener.on_assigned({one.partition for one in assigned}, app.consumer_generation_id)
+        self.listener.on_assigned({one.partition for one in assigned}, app.consumer_generation_id)
+
+
+def log_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """An exception that no task awaited. Faust also leaves tasks unfinished at every stop, which is no error."""
+    error = context.get("exception")
+    _FAUST_LOG.log(logging.WARNING if error else logging.INFO, "%s", context["message"], exc_info=error)
 
 
 def explain(error: Exception) -> str:
@@ -201,14 +211,14 @@ async def _primed(work: Coroutine[Any, Any, T]) -> T:
 
 
 class _App(faust.App):
-    logger = _QUIET
+    logger = _FAUST_LOG
 
     def _create_directories(self) -> None:
         """The tables are in memory."""
 
 
 class _Recovery(Recovery):
-    logger = _QUIET
+    logger = _FAUST_LOG
     app: Any
 
     async def on_recovery_completed(self, generation_id: int = 0) -> None:
@@ -218,20 +228,29 @@ class _Recovery(Recovery):
             return bool(generation_id == self.app.consumer_generation_id)
 
         self.flush_buffers()
-        await self.app.owner._listener.on_recovered({one.partition for one in self.active_tps}, is_current)
+        await self.app.owner.listener.on_recovered({one.partition for one in self.active_tps}, is_current)
         await super().on_recovery_completed(generation_id)
 
 
+class _Tables(TableManager):
+    logger = _FAUST_LOG
+
+    @cached_property
+    def recovery(self) -> Recovery:
+        return _Recovery(self.app, self, beacon=self.beacon)
+
+
 class _Consumer(Consumer):
-    logger = _QUIET
+    logger = _FAUST_LOG
     app: Any
 
     def _new_consumer_thread(self) -> Any:
-        return _Thread(self, loop=self.loop, beacon=self.beacon)
+        self.app.owner.thread = thread = _Thread(self, loop=self.loop, beacon=self.beacon)
+        return thread
 
     async def perform_seek(self) -> None:
         """To where the state is, not to what was committed."""
-        await self.app.owner.seek(self.app.owner._listener.positions())
+        await self.app.owner.seek(self.app.owner.listener.positions())
 
     def on_buffer_full(self, tp: object) -> None:
         """Waiting for room is enough. Faust would pause the partition, and sleep a second."""
@@ -246,33 +265,37 @@ class _Background(WorkerThread):
         super().start()
 
     def run(self) -> None:
-        with suppress(Exception, asyncio.CancelledError):  # the app has been told
+        try:
             super().run()
+        except (Exception, asyncio.CancelledError) as error:  # the app has been told
+            _FAUST_LOG.info("the consumer's thread ended", exc_info=error)
 
 
 class _Thread(AIOKafkaConsumerThread):
     """Faust's own cannot be stopped while the broker is away."""
 
-    logger = _QUIET
+    logger = _FAUST_LOG
     Worker = _Background
+    client: Any = None
+    """The aiokafka consumer."""
 
     def _create_consumer(self, loop: asyncio.AbstractEventLoop) -> Any:
-        loop.set_exception_handler(lambda *_: None)
-        consumer = super()._create_consumer(loop)
+        loop.set_exception_handler(log_loop_error)
+        self.client = consumer = super()._create_consumer(loop)
         consumer._fetch_max_wait_ms = 100  # Faust's 1.5 s on idle partitions would hold up the busy ones
         return consumer
 
     def refusal(self) -> Exception | None:
         """aiokafka leaves the group alone until a poll has taken this error. Faust's polls go past it."""
-        return getattr(getattr(self._consumer, "_coordinator", None), "_pending_exception", None)
+        return getattr(self.client and self.client._coordinator, "_pending_exception", None)
 
     def on_crash(self, *_: object, **__: object) -> None:
-        """Prints no traceback."""
+        """Faust would print a traceback past the log. The worker logs the cause when it joins again."""
 
     async def on_thread_stop(self) -> None:
-        if self._consumer:
-            await asyncio.wait([asyncio.create_task(self._consumer.stop())], timeout=_LEAVE_S)
-            await self._consumer._client.close()
+        if self.client:
+            await asyncio.wait([asyncio.create_task(self.client.stop())], timeout=_LEAVE_S)
+            await self.client._client.close()
 
     async def end(self) -> None:
         def cancel() -> None:

@@ -13,7 +13,7 @@ from aiokafka import TopicPartition
 from jitterscope.daemon.kafka import wire
 from jitterscope.daemon.kafka.access import Access
 from jitterscope.daemon.kafka.outbox import Headers
-from jitterscope.daemon.kafka.topics import MAX_VALUE_BYTES, Topic
+from jitterscope.daemon.kafka.topics import PORTABLE_VALUE_BYTES, Topic
 from jitterscope.events.errors import InputError
 from jitterscope.processors import state
 from jitterscope.processors.finding import Finding
@@ -126,8 +126,13 @@ def job_key(name: str) -> bytes:
 
 
 def pack_view(view: JobView) -> bytes:
-    data = state.dump(view)
-    return data if len(data) <= MAX_VALUE_BYTES else state.dump(_without_history(view))
+    """A view that is too large for a message loses its history, and then its oldest runs."""
+    if len(data := state.dump(view)) <= PORTABLE_VALUE_BYTES:
+        return data
+    view = _without_history(view)
+    while len(data := state.dump(view)) > PORTABLE_VALUE_BYTES and len(view.runs) > 1:
+        view = msgspec.structs.replace(view, runs=view.runs[1:])
+    return data
 
 
 def _without_history(view: JobView) -> JobView:

@@ -63,7 +63,7 @@ class Broker:
             }
         self.addresses = {name: f"127.0.0.1:{number}" for name, number in self._ports.items()}
         self.address = self.addresses["PLAINTEXT"]
-        self._properties = {
+        self.properties = {
             "process.roles": "broker,controller",
             "node.id": 1,
             "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
@@ -90,15 +90,22 @@ class Broker:
 
     def start(self) -> None:
         """Returns once the broker answers. Raises InputError."""
-        java = [_program("java"), *_JAVA_OPTIONS, "-cp", f"{jars()}/*"]
+        self.launch()
+        self.wait_until_ready()
+
+    def launch(self) -> None:
+        """Java classes in the subfolder `plugins` can be named in the properties."""
+        java = [_program("java"), *_JAVA_OPTIONS, "-cp", f"{jars()}/*:plugins"]
         self._folder.mkdir(parents=True, exist_ok=True)
-        lines = (f"{name}={value}\n" for name, value in self._properties.items())
+        lines = (f"{name}={value}\n" for name, value in self.properties.items())
         (self._folder / "server.properties").write_text("".join(lines))
         if not (self._folder / "data/meta.properties").exists():
             options = ["-t", _CLUSTER_ID, "-c", "server.properties", *self._format_options]
             if self._spawn([*java, "kafka.tools.StorageTool", "format", *options]).wait():
                 raise self.failure()
         self._process = self._spawn([*java, "kafka.Kafka", "server.properties"])
+
+    def wait_until_ready(self) -> None:
         deadline = time.monotonic() + _START_S
         try:
             while not self._answers():

@@ -9,14 +9,17 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from aiokafka.errors import MessageSizeTooLargeError
+
 from jitterscope.daemon.client import UnreachableError
 from jitterscope.daemon.host import Reading, UnavailableError, decode_batch
 from jitterscope.daemon.kafka import metrics, topics, wire
-from jitterscope.daemon.kafka.app import KAFKA_ERRORS, explain, run_on
+from jitterscope.daemon.kafka.app import KAFKA_ERRORS, explain, log_loop_error, run_on
 from jitterscope.daemon.kafka.board import Board, job_key
 from jitterscope.daemon.kafka.options import Options
 from jitterscope.daemon.kafka.partition import Partition
-from jitterscope.daemon.kafka.topics import MAX_VALUE_BYTES, Topic
+from jitterscope.daemon.kafka.splitting import split
+from jitterscope.daemon.kafka.topics import MAX_VALUE_BYTES, PORTABLE_VALUE_BYTES, Topic
 from jitterscope.daemon.kafka.worker import Worker
 from jitterscope.events.errors import InputError
 from jitterscope.events.records import Accept
@@ -74,7 +77,9 @@ class KafkaHost:
         self._backlog_bytes += len(data)
         try:
             batch = await asyncio.to_thread(decode_batch, data)
-            await self._write(Topic.EVENTS, batch.source.route, data)
+            is_small = len(data) <= PORTABLE_VALUE_BYTES
+            for value in [data] if is_small else await asyncio.to_thread(list, split(batch, data)):
+                await self._write(Topic.EVENTS, batch.source.route, value)
         finally:
             self._backlog_bytes -= len(data)
 
@@ -137,6 +142,12 @@ class KafkaHost:
         partition = topics.partition_of(key, worker.partitions)
         writing = self._on_worker(worker, worker.produce(topic, partition, key.encode(), value, []))
         await asyncio.wait([writing], timeout=_ANSWER_S)
+        if (
+            writing.done()
+            and not writing.cancelled()
+            and isinstance(writing.exception(), MessageSizeTooLargeError)
+        ):
+            raise InputError("one record of the batch is over the topic's max.message.bytes")
         if writing.cancel() or writing.cancelled() or writing.exception():
             raise UnavailableError(self.trouble() or "Kafka has not acknowledged it")
 
@@ -209,7 +220,7 @@ def _run(life: Coroutine[Any, Any, None]) -> None:
     """As asyncio.run, which would wait for ever: some of Faust's tasks ignore a cancel."""
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
-    loop.set_exception_handler(lambda *_: None)
+    loop.set_exception_handler(log_loop_error)
     try:
         loop.run_until_complete(life)
     finally:

@@ -8,7 +8,7 @@ from typing import Any
 from jitterscope.daemon.kafka import wire
 from jitterscope.daemon.kafka.partition import Partition
 from jitterscope.daemon.kafka.stages import Output
-from jitterscope.daemon.kafka.topics import MAX_VALUE_BYTES, Topic
+from jitterscope.daemon.kafka.topics import PORTABLE_VALUE_BYTES, Topic
 from jitterscope.daemon.kafka.wire import Bundle, Piece
 from jitterscope.processors import state
 
@@ -17,6 +17,7 @@ Deliver = Callable[[Topic, int, bytes | None, bytes | None, Headers], Awaitable[
 """Writes a key and value to a partition, however long it takes, and returns the offset."""
 
 _MAX_WAITING_BYTES = 16 * 2**20
+_PIECE_HEAD_BYTES = 64
 _LINGER_S = 0.02
 
 
@@ -44,7 +45,9 @@ class Outbox:
                 "offset": letter.offset,
             }
             headers = [(name, str(value).encode(errors="replace")) for name, value in about.items()]
-            self._letters.append((letter.key and letter.key[:4096], letter.value[:MAX_VALUE_BYTES], headers))
+            self._letters.append(
+                (letter.key and letter.key[:4096], letter.value[:PORTABLE_VALUE_BYTES], headers)
+            )
             self._waiting_bytes += len(letter.value) + 2**13
         partition.letters.clear()
         if self._waiting_bytes:
@@ -89,5 +92,5 @@ def _bundles(pieces: list[Piece]) -> Iterator[list[Piece]]:
             yield bundle
             bundle, size = [], 0
         bundle.append(piece)
-        size += len(piece.data)
+        size += len(piece.data) + _PIECE_HEAD_BYTES
     yield bundle

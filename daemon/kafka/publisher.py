@@ -8,12 +8,11 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from jitterscope.daemon.kafka.app import KAFKA_ERRORS
+from jitterscope.daemon.kafka.app import KAFKA_ERRORS, explain
 from jitterscope.daemon.kafka.board import Board, Shelf, job_key, pack_view
 from jitterscope.daemon.kafka.holdings import Holdings
 from jitterscope.daemon.kafka.outbox import Deliver, Headers
@@ -66,9 +65,12 @@ class Publisher:
         if not self._holdings.lease.holds():
             return
         old = shelf.get(key) if shelf is self._board.findings else None
-        with suppress(*KAFKA_ERRORS):
+        try:
             shelf.note(key, value, headers, await self._produce(shelf.topic, 0, key, value, headers))
-            new = shelf.get(key) if shelf is self._board.findings else None
-            if new and not (old and old.state == new.state):
-                level = logging.WARNING if new.state == "open" else logging.INFO
-                log.log(level, "job %s, finding %s, %s: %s", new.job, new.id, new.state, new.summary)
+        except KAFKA_ERRORS as error:
+            log.warning("cannot write to the %s topic yet: %s", shelf.topic, explain(error))
+            return
+        new = shelf.get(key) if shelf is self._board.findings else None
+        if new and not (old and old.state == new.state):
+            level = logging.WARNING if new.state == "open" else logging.INFO
+            log.log(level, "job %s, finding %s, %s: %s", new.job, new.id, new.state, new.summary)

@@ -12,13 +12,13 @@ from kafka import KafkaProducer, errors
 from jitterscope.daemon.client import RefusedError, UnreachableError
 from jitterscope.daemon.kafka import topics
 from jitterscope.daemon.kafka.access import Access
+from jitterscope.daemon.kafka.splitting import split
 from jitterscope.daemon.kafka.topics import MAX_MESSAGE_BYTES, MAX_VALUE_BYTES, Layout, Topic
-from jitterscope.events import codec
 from jitterscope.events.records import Batch
 
 _MAX_PENDING_BYTES = 32 * 2**20
 _ANSWER_S = 10.0
-_GLANCE_S = 1.0
+_POLL_S = 1.0
 
 
 @dataclass
@@ -26,6 +26,11 @@ class _Pending:
     key: bytes
     value: bytes
     future: Any = None
+
+
+class _Producer(KafkaProducer):  # type: ignore[misc]
+    def flush(self, timeout: float | None = None) -> None:
+        """`close` calls it, and would raise before it stops its thread if a batch were under way."""
 
 
 class KafkaSender:
@@ -53,7 +58,10 @@ class KafkaSender:
         self.url = f"kafka://{','.join(access.servers())}/{self._topic}"
 
     def send(self, batch: Batch) -> None:
-        value, route = codec.encode(batch), batch.source.route
+        for value in split(batch):
+            self._send(batch.source.route, value)
+
+    def _send(self, route: str, value: bytes) -> None:
         if len(value) > MAX_VALUE_BYTES:
             raise RefusedError(f"a batch of {len(value)} bytes is over the limit of {MAX_VALUE_BYTES}", 413)
 
@@ -79,11 +87,7 @@ class KafkaSender:
 
     def close(self) -> None:
         if self._producer:
-            with suppress(errors.KafkaError):
-                self._producer.close(timeout=0)
-            # `close` gives up before it stops the thread if a batch is under way.
-            self._producer._sender.force_close()
-            self._producer._closed = True
+            self._producer.close(timeout=0)
         self._producer = None
 
     def _persist(self, attempt: Callable[[], None]) -> None:
@@ -120,7 +124,7 @@ class KafkaSender:
             self.made_topics = True
         if not self._partitions:
             raise UnreachableError(f"there is no topic {self._topic}; `jitterscope serve --kafka` makes it")
-        self._producer = KafkaProducer(
+        self._producer = _Producer(
             **self._access.client_options(),
             acks="all",
             enable_idempotence=False,  # the core counts a repeat once
@@ -143,7 +147,7 @@ class KafkaSender:
             deadline = time.monotonic() + _ANSWER_S
             while not pending.future.is_done:
                 with suppress(errors.KafkaTimeoutError):
-                    pending.future.get(_GLANCE_S)
+                    pending.future.get(_POLL_S)
                 if not pending.future.is_done and (self._interrupted.is_set() or time.monotonic() > deadline):
                     raise UnreachableError(f"cannot write to {self.url}: the broker does not answer")
             pending.future.get()

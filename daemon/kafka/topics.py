@@ -20,6 +20,17 @@ log = logging.getLogger(__name__)
 
 MAX_VALUE_BYTES = 8 * 2**20
 MAX_MESSAGE_BYTES = MAX_VALUE_BYTES + 2**16
+"""What we ask for, as 0.1.0's senders and workers write messages of up to this size."""
+PORTABLE_VALUE_BYTES = 900_000
+"""The most that we write: with its key and headers, it fits Kafka's default limit."""
+_LEAST_MESSAGE_BYTES = 1_000_000
+_FALLBACKS = {
+    "max.message.bytes": (2**23, 2**21),
+    "segment.bytes": (50 * 2**20,),
+    "segment.ms": (600_000, 4 * 3_600_000),
+}
+"""Hosted services bound these. Where a broker refuses all the values of a setting, its default stands."""
+_REFUSALS = (errors.PolicyViolationError, errors.InvalidConfigurationError)
 PARTITIONS = 8
 _RETENTION_MS = 3_600_000
 _REQUEST_MS = 10_000
@@ -93,7 +104,7 @@ def _config(topic: Topic, replication: int, retention_ms: int) -> dict[str, obje
     config: dict[str, object] = {
         "max.message.bytes": MAX_MESSAGE_BYTES,
         "min.insync.replicas": 2 if replication >= 3 else 1,
-        # Our values are packed already, and a stranger's codec must not be able to stop a worker.
+        # Our values are packed already, and another producer's codec must not be able to stop a worker.
         "compression.type": "uncompressed",
         # By its own clock, a sender that is an hour ahead is refused, and one that is behind expires early.
         "message.timestamp.type": "LogAppendTime",
@@ -128,20 +139,48 @@ def _create(admin: Any, access: Access, topics: list[Topic], partitions: int, la
         topic.under(access.prefix): {
             "num_partitions": partitions if topic in _PARTITIONED else 1,
             "replication_factor": replication,
-            "configs": {
-                key: str(value)
-                for key, value in _config(topic, replication, layout.retention_ms or _RETENTION_MS).items()
-            },
+            "configs": _config(topic, replication, layout.retention_ms or _RETENTION_MS),
         }
         for topic in topics
     }
-    for result in admin.create_topics(wanted, raise_errors=False)["topics"]:
-        kind = errors.for_code(result["error_code"])
+    results = _request(admin, wanted)
+    if refused := [name for name, (kind, _) in results.items() if kind in _REFUSALS]:
+        results |= _request(admin, {name: _allowed(admin, name, wanted[name]) for name in refused})
+    for name, (kind, cause) in results.items():
         if kind not in (errors.NoError, errors.TopicAlreadyExistsError):
-            cause = result.get("error_message") or kind.__name__
             failure = UnreachableError if issubclass(kind, errors.RetriableError) else InputError
-            raise failure(f"cannot create the topic {result['name']}: {cause}")
+            raise failure(f"cannot create the topic {name}: {cause}")
     admin.wait_for_topics(wanted, 3 * _REQUEST_MS)
+
+
+def _request(admin: Any, topics: dict[str, Any], validate_only: bool = False) -> dict[str, tuple[Any, str]]:
+    """Asks for new topics. Returns each one's kind of error, and its text."""
+    asked = {
+        name: topic | {"configs": {key: str(value) for key, value in topic["configs"].items()}}
+        for name, topic in topics.items()
+    }
+    results = {}
+    for result in admin.create_topics(asked, validate_only=validate_only, raise_errors=False)["topics"]:
+        kind = errors.for_code(result["error_code"])
+        results[result["name"]] = kind, result.get("error_message") or kind.__name__
+    return results
+
+
+def _allowed(admin: Any, name: str, topic: dict[str, Any]) -> dict[str, Any]:
+    """The topic with the settings that the broker allows, found by asking for one more at a time."""
+    wanted = topic["configs"]
+    configs = {"cleanup.policy": wanted["cleanup.policy"]}
+    for key in [key for key in wanted if key not in configs]:
+        for value in (wanted[key], *_FALLBACKS.get(key, ())):
+            trial = {name: topic | {"configs": configs | {key: value}}}
+            if _request(admin, trial, validate_only=True)[name][0] not in _REFUSALS:
+                configs[key] = value
+                break
+    changes = [
+        f"{key}={configs.get(key, 'its default')}" for key in wanted if configs.get(key) != wanted[key]
+    ]
+    log.warning("the broker refused settings of the topic %s; asking for %s", name, ", ".join(changes))
+    return topic | {"configs": configs}
 
 
 def _check(
@@ -160,9 +199,9 @@ def _check(
     policy = "compact" if topic in _COMPACTED else "delete"
     if config.get("cleanup.policy", policy) != policy:
         raise InputError(f"the topic {name} would lose records: set its cleanup.policy to {policy}")
-    if int(config.get("max.message.bytes", MAX_MESSAGE_BYTES)) < MAX_MESSAGE_BYTES:
+    if int(config.get("max.message.bytes", MAX_MESSAGE_BYTES)) < _LEAST_MESSAGE_BYTES:
         raise InputError(
-            f"the topic {name} would refuse messages: set its max.message.bytes to {MAX_MESSAGE_BYTES}"
+            f"the topic {name} would refuse messages: set its max.message.bytes to {_LEAST_MESSAGE_BYTES} or more"
         )
     if config.get("compression.type") in ("lz4", "snappy", "zstd"):
         raise InputError(f"workers could not read the topic {name}: set its compression.type to uncompressed")

@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from jitterscope.daemon.joining import Saved
+from jitterscope.daemon.kafka.topics import PORTABLE_VALUE_BYTES
 from jitterscope.events.codec import BadRecordError
 from jitterscope.events.errors import FutureVersionError
 from jitterscope.events.records import Accept, Natural, Time
@@ -16,7 +17,7 @@ from jitterscope.processors.settings import Settings
 VERSION = 2
 """Version 2 added the waiting batches of a checkpoint. All else is written as version 1."""
 MAGIC = b"JSKF"
-PIECE_BYTES = 900_000
+PIECE_BYTES = PORTABLE_VALUE_BYTES
 _HEAD = struct.Struct("<4sH")
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from jitterscope.collectors.simulator.scenario import Fault
 from jitterscope.events import codec
 from jitterscope.events.capture import Capture
 from jitterscope.events.kinds import Kind
-from jitterscope.events.records import Tick
+from jitterscope.events.records import Heartbeat, Tick
 from jitterscope.events.table import Events
 from tests.command import jitterscope
 from tests.daemon.kafka.rig import PARTITIONS, PATIENCE_S, make_job
@@ -40,10 +40,14 @@ def large_job(seed):
     return [Capture.of(first.source, first.id, events), *others]
 
 
+def _heartbeat(batch):
+    return Heartbeat(int(batch.events.end_ns.max()))
+
+
 class Trial:
     def __init__(self, rig, strikes, seed=0):
         self.rig, self.random = rig, random.Random(seed)
-        self.takeovers_s = []
+        self.takeovers_s, self.controller_moves = [], 0
         self._struck, self._strikes = 0, strikes
         self.large = make_job(rig.folder / "large", large_job(seed), size=2500)
         self._job = None
@@ -57,6 +61,8 @@ class Trial:
         captures = simulate(slow, seed=pick.randrange(10**6))[1]
         self._job = job = make_job(rig.folder / f"job-{self._struck:03}", captures)
         assert job.findings
+        if self._struck % 2:  # as an agent's, so that workers join them
+            job.batches = [msgspec.structs.replace(one, heartbeat=_heartbeat(one)) for one in job.batches]
         share = len(self.large.batches) / self._strikes
         large = self.large.batches[round(self._struck * share) : round((self._struck + 1) * share)]
         self._struck += 1
@@ -115,9 +121,25 @@ class Trial:
             for url, worker in zip(urls, self.rig.workers, strict=True):
                 until(lambda url=url: b"cannot reach the Kafka broker" in call(f"{url}/readyz")[2])
                 assert (call(f"{url}/readyz")[0], call(f"{url}/healthz")[0]) == (503, 200)
-                assert f"cannot reach the Kafka broker at {self.rig.broker.address}" in worker.log.read_text()
+                first = self.rig.broker.address.partition(",")[0]
+                assert f"cannot reach the Kafka broker at {first}" in worker.log.read_text()
         finally:
             self.rig.broker.start()
+
+    def kill_the_controller(self):
+        """The other brokers elect a new one, and the work goes on before it is back."""
+        quorum = self.rig.broker
+        quorum.nodes[old := quorum.controller()].kill()
+        self.rig.verify()
+        assert quorum.controller() != old
+        self.controller_moves += 1
+        quorum.start()
+
+    def kill_another_broker(self):
+        quorum = self.rig.broker
+        quorum.nodes[self.random.choice(sorted(quorum.nodes.keys() - {quorum.controller()}))].kill()
+        self.rig.verify()
+        quorum.start()
 
     def send_the_files_twice(self):
         """While the first copy is still on its way, and cut into other batches."""
@@ -156,3 +178,4 @@ FAULTS = [
     Trial.kill_all_workers,
     Trial.stop_a_worker,
 ]
+QUORUM_FAULTS = [Trial.kill_the_controller, Trial.kill_another_broker]

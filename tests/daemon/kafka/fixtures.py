@@ -3,6 +3,7 @@
 import subprocess
 import uuid
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -38,10 +39,14 @@ def broker(tmp_path_factory):
     command = [program("openssl"), *make.split(), "-out", certificate, "-keyout", key]
     subprocess.run(command, check=True, capture_output=True)
     (folder / "both.pem").write_text(key.read_text() + certificate.read_text())
+    compiler = [program("java"), "-m", "jdk.compiler/com.sun.tools.javac.Main", "-d", folder / "plugins"]
+    (clients,) = jars().glob("kafka-clients-*.jar")
+    subprocess.run([*compiler, "-cp", clients, Path(__file__).with_name("HostedPolicy.java")], check=True)
     scram = ("SCRAM-SHA-256", "SCRAM-SHA-512")
     logins = {"PLAIN": f'plain.PlainLoginModule required user_{USER}="{PASSWORD}"'}
     logins |= dict.fromkeys(scram, "scram.ScramLoginModule required")
     properties = {
+        "create.topic.policy.class.name": "HostedPolicy",
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": "both.pem",
         "sasl.enabled.mechanisms": ",".join(logins),

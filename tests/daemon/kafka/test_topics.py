@@ -1,6 +1,7 @@
 """The topics on a real broker: how they are made and checked, and which rights they need."""
 
 import time
+from dataclasses import replace
 
 import pytest
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ConfigResource, ResourcePattern, ResourceType
@@ -15,12 +16,16 @@ from jitterscope.daemon.kafka.host import KafkaHost
 from jitterscope.daemon.kafka.options import Options
 from jitterscope.daemon.kafka.topics import Layout
 from jitterscope.daemon.server import Daemon
+from jitterscope.events import codec
+from jitterscope.events.capture import batches
 from jitterscope.events.errors import InputError
+from tests.daemon.kafka.faults import large_job
 from tests.daemon.kafka.fixtures import PASSWORD, USER, secured
-from tests.daemon.kafka.reading import admin, messages
+from tests.daemon.kafka.reading import admin, largest_checkpoint, messages
 from tests.daemon.kafka.test_sender import BATCHES, send
 from tests.daemon.kafka.workers import worker
-from tests.daemon.serving import call, samples, total, until
+from tests.daemon.serving import call, post, samples, total, until
+from tests.daemon.test_hosts import settles_on, without_a_host
 
 
 @pytest.fixture
@@ -57,7 +62,7 @@ def test_topics_are_made_as_asked(access):
     ("configs", "cause"),
     [
         ({}, r"findings would lose records: set its cleanup\.policy to compact"),
-        ({"cleanup.policy": "compact"}, r"set its max\.message\.bytes"),
+        ({"cleanup.policy": "compact", "max.message.bytes": "500000"}, r"set its max\.message\.bytes"),
         (
             {"cleanup.policy": "compact", "max.message.bytes": "9000000", "compression.type": "zstd"},
             r"set its compression\.type",
@@ -127,3 +132,38 @@ def test_a_worker_that_can_read_and_not_write_is_never_ready(access, user):
         assert (total(daemon.url, "ready"), daemon._host._worker.warm) == (0, False)
         allow(access, "TOPIC", "", "WRITE")
         until(lambda: total(daemon.url, "ready"))
+
+
+def configuration(access, topic):
+    with admin(access) as client:
+        resource = ConfigResource("TOPIC", name := f"{access.prefix}-{topic}")
+        entries = client.describe_configs([resource], config_filter="all")["topic"][name]
+    return {key: entry["value"] for key, entry in entries.items()}
+
+
+def test_a_hosted_service_s_limits_are_met_and_the_other_settings_kept(access, caplog):
+    hosted = replace(access, prefix=f"hosted-{access.prefix}")
+    assert topics.prepare(hosted, Layout(1)) == topics.prepare(access, Layout(1)) == 1
+    usual, limited = (configuration(one, "stage1-changelog") for one in (access, hosted))
+    assert {key: value for key, value in limited.items() if value != usual[key]} == {
+        "max.message.bytes": "8388608",
+        "segment.bytes": "52428800",
+        "compression.type": "producer",
+        "min.cleanable.dirty.ratio": "0.5",
+    }
+    assert usual["max.message.bytes"] == "8454144"
+    assert "compression.type=its default" in caplog.text
+
+
+def test_large_batches_summaries_and_checkpoints_pass_a_broker_with_kafka_s_default_limit(access):
+    fixed, everything = replace(access, prefix=f"fixed-{access.prefix}"), list(batches(large_job(0)))
+    kernels = sum(int(batch.events.are_kernels.sum()) for batch in everything)
+    with worker(fixed, partitions=1) as daemon:
+        limit = int(configuration(fixed, "events")["max.message.bytes"])
+        assert len(codec.encode(everything[0])) > 1_000_000 < limit < 1_100_000
+        assert post(daemon.url, everything[0])[0] == 204
+        send(fixed, everything)
+        settles_on(daemon.url, without_a_host(everything))
+        assert total(daemon.url) == kernels
+    assert max(len(message.value) for message in messages(fixed, "events")) <= 900_000
+    assert min(largest_checkpoint(fixed, stage) for stage in (1, 2)) > 1_000_000
