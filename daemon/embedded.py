@@ -20,6 +20,7 @@ from jitterscope.daemon.host import (
     decode_batch,
     until_tick_s,
 )
+from jitterscope.daemon.refusals import Refusals
 from jitterscope.daemon.store import Store
 from jitterscope.events import codec
 from jitterscope.events.errors import InputError
@@ -64,6 +65,7 @@ class EmbeddedHost:
         self._wake = threading.Event()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="core", daemon=True)
+        self._refusals = Refusals()
         self._announced: set[str] = set()
         self._reading: Reading | None = None
         self._next_reading: asyncio.Future[None] | None = None
@@ -196,6 +198,7 @@ class EmbeddedHost:
     def _take_batch(self, data: bytes) -> None:
         batch = decode_batch(data)
         if refusal := self._store.core.refusal(batch):
+            self._refusals.add(batch.source.job, refusal)
             raise OverLimitError(refusal)
         self._write(batch, data)
 
@@ -231,5 +234,6 @@ class EmbeddedHost:
             kernels={key: tally.kernels for key, tally in tallies.items()},
             skipped_by_job=by_job,
             skipped=Counter(core.stage1.skipped) + Counter(core.stage2.skipped),
+            refused=dict(self._refusals.counts),
             losses=dict(self._store.losses),
         )

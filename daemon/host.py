@@ -41,6 +41,8 @@ class Reading:
     """By job and reason, in stage 1."""
     skipped: dict[str, int] = field(default_factory=dict)
     """By reason, in both stages."""
+    refused: dict[str, int] = field(default_factory=dict)
+    """By job."""
     losses: dict[HostLoss, int] = field(default_factory=dict)
     backlog_bytes: int = 0
     disk_bytes: int = 0

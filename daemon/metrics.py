@@ -7,6 +7,7 @@ from typing import get_args
 import prometheus_client as prometheus
 
 from jitterscope import __version__
+from jitterscope.daemon import refusals
 from jitterscope.daemon.deadlines import Deadlines
 from jitterscope.daemon.families import Family, family
 from jitterscope.daemon.host import HostLoss, Reading
@@ -67,6 +68,7 @@ class Metrics:
             "job_name reason",
             reading.skipped_by_job,
         )
+        yield family("job_refused_total", refusals.DOCUMENTATION, "job_name", reading.refused)
         yield family(
             "losses_total",
             "Damaged stretches of the log, damaged snapshots, and records on which the core failed.",

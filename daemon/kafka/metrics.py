@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from jitterscope.daemon import refusals
 from jitterscope.daemon.families import Family, family
 from jitterscope.daemon.host import Reading
 from jitterscope.daemon.kafka.partition import REASONS, Partition
@@ -18,6 +19,7 @@ _LOSSES = ("damaged_snapshot", "core_error", "expired")
 _COUNTERS = {
     "skipped": ("Records that the core left out or never got.", "reason"),
     "job_skipped": ("A job's records that were left out or never came.", "job_name reason"),
+    "job_refused": (refusals.DOCUMENTATION, "job_name"),
     "losses": (
         "Damaged checkpoints, records on which the core failed, and messages that expired unread.",
         "reason",
@@ -41,6 +43,7 @@ def share(partition: Partition[Any]) -> Share:
     counters: dict[str, Mapping[Any, int]] = {
         "skipped": dict.fromkeys(DropReason, 0) | dict(stage.skipped),
         "losses": dict.fromkeys(_LOSSES, 0) | partition.losses,
+        "job_refused": dict(partition.refusals.counts),
         "dead_letters": dict.fromkeys(REASONS, 0) | partition.dead_letters,
     }
     if not isinstance(partition.core, Measuring):

@@ -13,6 +13,7 @@ from jitterscope.daemon.host import CoreError
 from jitterscope.daemon.joining import Joiner, Part, join, rejoin
 from jitterscope.daemon.kafka.stages import Judging, Measuring, MisroutedError, Output, Seat
 from jitterscope.daemon.kafka.wire import Beat, Checkpoint
+from jitterscope.daemon.refusals import Refusals
 from jitterscope.events.errors import FutureVersionError, InputError
 from jitterscope.events.records import Batch
 
@@ -55,6 +56,9 @@ class Partition(Generic[S]):
         self.topic, self.number, self._partitions = topic, seat.partition, seat.partitions
         self.offset = self.saved_offset = saved.offset
         self.dead_letters, self.losses = Counter(saved.dead_letters), Counter(saved.losses)
+        self.refusals = Refusals(saved.refused)
+        self.newly_refused: dict[str, str] = {}
+        """Why, by job; for the worker to take away."""
         self.letters: list[Letter] = []
         """For the worker to take away."""
         self._guard: Guard[S, _Kept] = Guard(saved.state, lambda data: kind(seat, data), _replay, self._fail)
@@ -96,6 +100,9 @@ class Partition(Generic[S]):
             self._busy |= not isinstance(record, Beat)
             with suppress(CoreError):
                 outputs += self._guard.attempt(kept, lambda core: core.apply(record, offset, turn))  # noqa: B023
+            if refusal := self.core.take_refusal():
+                self.refusals.add(*refusal)
+                self.newly_refused.update([refusal])
         self.offset, self.stray = offset + 1, None
         self._unsaved_bytes += len(value)
         return outputs
@@ -133,7 +140,7 @@ class Partition(Generic[S]):
         self.saving_s = time.thread_time() - began
         self._saved_at, self._unsaved_bytes, self._busy = time.monotonic(), 0, False
         return Checkpoint(
-            self._partitions, self.offset, dict(self.dead_letters), dict(self.losses), state, waiting
+            self._partitions, self.offset, dict(self.dead_letters), dict(self.losses), state, waiting, dict(self.refusals.counts)
         )
 
     def _joined(self, records: list[Any], message: _Kept) -> Iterator[tuple[Any, _Kept]]:

@@ -12,6 +12,7 @@ from kafka import KafkaProducer, errors
 from jitterscope.daemon.client import RefusedError, UnreachableError
 from jitterscope.daemon.kafka import topics
 from jitterscope.daemon.kafka.access import Access
+from jitterscope.daemon.kafka.receipt import Receipt
 from jitterscope.daemon.kafka.splitting import split
 from jitterscope.daemon.kafka.topics import MAX_MESSAGE_BYTES, MAX_VALUE_BYTES, Layout, Topic
 from jitterscope.events.records import Batch
@@ -55,6 +56,8 @@ class KafkaSender:
         self._partitions = 0
         self.made_topics = False
         self._pending: dict[int, _Pending] = {}
+        self._ends: dict[int, int] = {}
+        self._since_ms = 0
         self.url = f"kafka://{','.join(access.servers())}/{self._topic}"
 
     def send(self, batch: Batch) -> None:
@@ -81,6 +84,11 @@ class KafkaSender:
 
         if self._pending:
             self._persist(attempt)
+
+    def confirm(self, job: str) -> bool:
+        """After `flush`: whether the workers say that they have taken the job. Raises RefusedError."""
+        receipt = Receipt(job, self._ends, topics.partition_of(job, self._partitions), self._since_ms)
+        return receipt.wait(self._access, self._patience_s)
 
     def interrupt(self) -> None:
         self._interrupted.set()
@@ -150,5 +158,7 @@ class KafkaSender:
                     pending.future.get(_POLL_S)
                 if not pending.future.is_done and (self._interrupted.is_set() or time.monotonic() > deadline):
                     raise UnreachableError(f"cannot write to {self.url}: the broker does not answer")
-            pending.future.get()
+            stored = pending.future.get()
+            self._ends[partition] = stored.offset + 1
+            self._since_ms = min(self._since_ms or stored.timestamp, stored.timestamp)
             del self._pending[partition]

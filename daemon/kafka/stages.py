@@ -38,7 +38,16 @@ class MisroutedError(BadRecordError):
     """Taking the batch could count it twice, as another partition holds its source."""
 
 
-class Measuring:
+class _Refusing:
+    _refusal: tuple[str, str] | None = None
+
+    def take_refusal(self) -> tuple[str, str] | None:
+        """The job and the reason, if the last record was past a limit."""
+        refusal, self._refusal = self._refusal, None
+        return refusal
+
+
+class Measuring(_Refusing):
     """Stage 1, on the events topic."""
 
     def __init__(self, seat: Seat, saved: bytes | None = None) -> None:
@@ -67,6 +76,8 @@ class Measuring:
             self.stage.settings = record.settings
             summaries = self.stage.tick(Tick(record.now_ns))
         else:
+            if reason := self.stage.refusal(record):
+                self._refusal = record.source.job, reason
             summaries = self.stage.feed(record)
         return [
             (partition_of(summary.source.job, self._seat.partitions), piece)
@@ -99,7 +110,7 @@ class _Inlet(msgspec.Struct):
         return b"".join(parts)
 
 
-class Judging:
+class Judging(_Refusing):
     """Stage 2, on the summaries topic."""
 
     def __init__(self, seat: Seat, saved: bytes | None = None) -> None:

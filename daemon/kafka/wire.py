@@ -56,6 +56,12 @@ class Progress(msgspec.Struct, frozen=True, tag="progress"):
     """By partition of the events topic, the latest beat before which all summaries have been delivered."""
 
     beats_ns: dict[int, Time]
+    offsets: dict[int, Natural] = {}
+    """Likewise, the offset."""
+    judged_ns: dict[int, Time] = {}
+    """By partition of the summaries topic, the latest tick that stage 2 has had."""
+    refused: dict[str, str] = {}
+    """The jobs that this worker has refused since it last wrote, and why."""
 
 
 class Checkpoint(msgspec.Struct, frozen=True, tag="checkpoint"):
@@ -67,6 +73,7 @@ class Checkpoint(msgspec.Struct, frozen=True, tag="checkpoint"):
     state: bytes
     waiting: Saved | None = None
     """Batches before `offset` that wait to be joined; None while none are joined."""
+    refused: dict[str, int] = {}
 
 
 def encode(message: Beat | Bundle | Accept | Progress | Checkpoint) -> bytes:

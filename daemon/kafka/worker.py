@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from aiokafka import TopicPartition
@@ -16,6 +17,7 @@ from jitterscope.daemon.kafka.board import Board
 from jitterscope.daemon.kafka.holdings import Holdings
 from jitterscope.daemon.kafka.options import Options
 from jitterscope.daemon.kafka.outbox import Headers
+from jitterscope.daemon.kafka.partition import Partition
 from jitterscope.daemon.kafka.publisher import Publisher
 from jitterscope.daemon.kafka.topics import Topic
 from jitterscope.daemon.kafka.wire import Beat, Progress
@@ -24,6 +26,8 @@ from jitterscope.events.errors import InputError
 log = logging.getLogger(__name__)
 
 _BEHIND_S = 30
+_MOST_REFUSED = 512
+"""Of the jobs in one message of progress, so that it fits Kafka's limit."""
 _STUCK_S = 30.0
 _FAREWELL_S = 10.0
 
@@ -156,13 +160,23 @@ class Worker:
             )
         )
         self._has_beaten = True
-        clocks = {one.number: one.core.stage.state.clock for one in holdings.shown(Topic.EVENTS)}
-        if passed := {number: clock.tick_ns for number, clock in clocks.items() if clock.tick_ns is not None}:
-            if time.time_ns() - min(passed.values()) > _BEHIND_S * 1e9:
-                log.warning("this worker is over %d s behind, so findings come late; add workers", _BEHIND_S)
-            await holdings.outbox.flush()
-            await self._deliver(Topic.PROGRESS, 0, None, wire.encode(Progress(passed)), [])
+        await self._report_progress()
         return until_tick_s()
+
+    async def _report_progress(self) -> None:
+        measuring, judging = map(self.holdings.shown, (Topic.EVENTS, Topic.SUMMARIES))
+        if not (ticks_ns := _ticks_ns(measuring)):
+            return
+        if time.time_ns() - min(ticks_ns.values()) > _BEHIND_S * 1e9:
+            log.warning("this worker is over %d s behind, so findings come late; add workers", _BEHIND_S)
+        refused: dict[str, str] = {}
+        for one in self.holdings.held.values():
+            refused |= one.newly_refused
+            one.newly_refused.clear()
+        offsets = {one.number: one.offset for one in measuring}
+        progress = Progress(ticks_ns, offsets, _ticks_ns(judging), dict(islice(refused.items(), _MOST_REFUSED)))
+        await self.holdings.outbox.flush()
+        await self._deliver(Topic.PROGRESS, 0, None, wire.encode(progress), [])
 
     async def _save(self, everything: bool = False) -> float:
         saving_s = sum(one.saving_s for one in self.holdings.held.values())
@@ -190,6 +204,11 @@ class Worker:
                     partition.stray = None
                     await self.holdings.app.seek({key: partition.offset})
         return 0.25
+
+
+def _ticks_ns(partitions: list[Partition[Any]]) -> dict[int, int]:
+    ticks_ns = {one.number: one.core.stage.state.clock.tick_ns for one in partitions}
+    return {number: ns for number, ns in ticks_ns.items() if ns is not None}
 
 
 async def _repeat(chore: Callable[[], Awaitable[float]]) -> None:

@@ -64,12 +64,14 @@ def test_a_daemon_that_is_behind_says_to_come_back(tmp_path, monkeypatch):
 
 
 def test_a_job_over_the_limit_is_refused_and_not_logged(tmp_path):
+    running = [job_batches(f"job{number}", ranks=1, steps=40)[0] for number in range(3)]
     with embedded(tmp_path, Settings(max_jobs=2)) as daemon:
         with pytest.raises(RefusedError, match="job") as refusal:
-            send(daemon.url, FIRSTS)
+            send(daemon.url, running)
         assert refusal.value.status == 429
         assert (total(daemon.url), total(daemon.url, "writes_total", result="over_limit")) == (120, 1)
-    assert not any(codec.encode(FIRSTS[2]) in path.read_bytes() for path in tmp_path.iterdir())
+        assert total(daemon.url, "job_refused_total", job_name="job2") == 1
+    assert not any(codec.encode(running[2]) in path.read_bytes() for path in tmp_path.iterdir())
 
 
 def test_the_daemon_outlives_a_failure_in_the_core(tmp_path, monkeypatch):

@@ -3,13 +3,15 @@ from contextlib import closing
 
 import pytest
 
-from jitterscope.daemon.client import UnreachableError
+from jitterscope.daemon.client import RefusedError, UnreachableError
 from jitterscope.daemon.kafka.access import Access
 from jitterscope.daemon.kafka.sender import KafkaSender
 from jitterscope.events import codec
 from tests.command import jitterscope
 from tests.daemon.kafka.fixtures import PASSWORD, USER
 from tests.daemon.kafka.reading import messages
+from tests.daemon.kafka.workers import worker
+from tests.daemon.serving import total, until
 from tests.daemon.samples import job_batches, write_tables
 
 BATCHES = job_batches()
@@ -70,3 +72,19 @@ def test_send_logs_in_over_tls_and_names_a_wrong_password(broker, access, tmp_pa
     assert done.stderr.startswith(f"warning: no worker has used the topics {access.prefix}-* yet")
     assert done.stdout.startswith("Sent 15 kernels of job llm")
     assert len(messages(access, "events")) == 1
+
+
+def test_a_job_past_the_limit_is_named_in_the_log_the_metrics_and_the_answer(access, caplog):
+    with worker(access, partitions=1, max_jobs=1) as daemon, closing(KafkaSender(access)) as sender:
+        for batch in BATCHES[:-4]:
+            sender.send(batch)
+        sender.flush()
+        assert sender.confirm("train")
+        for batch in job_batches("second"):
+            sender.send(batch)
+        sender.flush()
+        with pytest.raises(RefusedError, match="job second: the limit of 1 jobs"):
+            sender.confirm("second")
+        until(lambda: total(daemon.url, "job_refused_total", job_name="second") == 24)
+        assert total(daemon.url, job_name="second") == 0
+    assert "job second is not watched" in caplog.text
