@@ -5,7 +5,7 @@ LINKS := $(addprefix jitterscope/,analysis cli collectors daemon events processo
 PACKAGING := pyproject.toml constraints.txt $(wildcard collectors/cupti/native/*.[ch] processors/compiled/*.[ch])
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: install dev links demo kafka test lint format bench bench-hta chaos soak gpu-wheels gpu-check test-torch test-deploy
+.PHONY: install dev links demo kafka test lint format bench bench-hta chaos fuzz soak gpu-wheels gpu-check test-torch test-deploy
 
 install: $(VENV)/.installed
 dev: $(VENV)/.dev
@@ -48,7 +48,7 @@ format: dev
 # The rest is too slow for CI, or needs what CI lacks.
 
 bench: dev .tools/hta/.installed
-	for name in hta core hosts scale accuracy readers kafka collector scrape variability frequency governor; do \
+	for name in hta core hosts agents scale accuracy readers kafka collector scrape variability frequency governor; do \
 		echo "== $$name"; $(BIN)/python -m benchmarks.$$name || failed=1; done; exit $${failed:-0}
 
 bench-hta: dev .tools/hta/.installed
@@ -62,6 +62,10 @@ bench-hta: dev .tools/hta/.installed
 
 chaos: dev
 	$(BIN)/python -m tests.daemon.kafka.chaos $(ARGS)
+
+fuzz: dev
+	$(BIN)/pip install --quiet "atheris==3.0.0"
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 soak: dev
 	$(BIN)/python -m benchmarks.soak $(ARGS) & embedded=$$!; \

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from asyncio import CancelledError
 from collections import Counter
 from datetime import UTC, datetime
 
@@ -66,6 +67,8 @@ def log_to_stderr(as_json: bool = False, level: str = "info") -> None:
     number = logging.getLevelNamesMapping()[level.upper()]
     handler = logging.StreamHandler()
     handler.setFormatter(_Lines(as_json, number == logging.DEBUG))
+    if number > logging.DEBUG:  # Faust calls each task that is cancelled at a clean stop a crash
+        handler.addFilter(lambda line: not (line.exc_info and isinstance(line.exc_info[1], CancelledError)))
     handler.addFilter(_Repeats())
     libraries = logging.INFO if number == logging.DEBUG else max(number, logging.WARNING)
     logging.basicConfig(handlers=[handler], level=libraries, force=True)

@@ -140,7 +140,13 @@ class Partition(Generic[S]):
         self.saving_s = time.thread_time() - began
         self._saved_at, self._unsaved_bytes, self._busy = time.monotonic(), 0, False
         return Checkpoint(
-            self._partitions, self.offset, dict(self.dead_letters), dict(self.losses), state, waiting, dict(self.refusals.counts)
+            self._partitions,
+            self.offset,
+            dict(self.dead_letters),
+            dict(self.losses),
+            state,
+            waiting,
+            dict(self.refusals.counts),
         )
 
     def _joined(self, records: list[Any], message: _Kept) -> Iterator[tuple[Any, _Kept]]:

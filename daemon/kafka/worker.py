@@ -174,7 +174,9 @@ class Worker:
             refused |= one.newly_refused
             one.newly_refused.clear()
         offsets = {one.number: one.offset for one in measuring}
-        progress = Progress(ticks_ns, offsets, _ticks_ns(judging), dict(islice(refused.items(), _MOST_REFUSED)))
+        progress = Progress(
+            ticks_ns, offsets, _ticks_ns(judging), dict(islice(refused.items(), _MOST_REFUSED))
+        )
         await self.holdings.outbox.flush()
         await self._deliver(Topic.PROGRESS, 0, None, wire.encode(progress), [])
 

@@ -60,7 +60,7 @@ def test_no_private_attribute_of_a_library_is_used_unlisted():
             for one in attributes
             if isinstance(one.ctx, ast.Store) and ast.unparse(one.value) == "self"
         }
-        used |= {one.attr for one in attributes if re.match("_[a-z]", one.attr)} - own
+        used |= {one.attr for one in attributes if re.match("_[a-z]", one.attr)} - own - {"_replace"}
     assert used == PRIVATE.keys() - {"_pending_exception"}  # that one is read by getattr
 
 

@@ -11,8 +11,8 @@ from tests.command import jitterscope
 from tests.daemon.kafka.fixtures import PASSWORD, USER
 from tests.daemon.kafka.reading import messages
 from tests.daemon.kafka.workers import worker
-from tests.daemon.serving import total, until
 from tests.daemon.samples import job_batches, write_tables
+from tests.daemon.serving import total, until
 
 BATCHES = job_batches()
 

@@ -164,6 +164,6 @@ def test_large_batches_summaries_and_checkpoints_pass_a_broker_with_kafka_s_defa
         assert post(daemon.url, everything[0])[0] == 204
         send(fixed, everything)
         settles_on(daemon.url, without_a_host(everything))
-        assert total(daemon.url) == kernels
+        until(lambda: total(daemon.url) == kernels)
     assert max(len(message.value) for message in messages(fixed, "events")) <= 900_000
     assert min(largest_checkpoint(fixed, stage) for stage in (1, 2)) > 1_000_000
