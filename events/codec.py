@@ -5,7 +5,6 @@ The format is in docs/architecture.md.
 
 import struct
 import zlib
-from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
@@ -45,7 +44,6 @@ _BOUNDS = {
     "context": (-1, 2**53),
 }
 _TYPES = {column: dtype for column, (dtype, _) in COLUMNS.items()} | OPTIONAL_COLUMNS
-_FEW_ROWS = 2048
 _UNSIGNED = [np.min_scalar_type(256**width - 1) for width in range(9)]
 
 
@@ -132,10 +130,9 @@ def _inflate(flat: _Batch) -> Batch:
         raise BadRecordError("the batch's records stop before they begin")
     last = len(flat.names) - 1
     bounds = _BOUNDS | {"name": (0, last), "operator": (-1, last), "communicator": (-1, last)}
-    if flat.rows <= _FEW_ROWS:
-        values = _unpack_together(flat.columns, flat.rows, bounds)
-    else:
-        values = {name: _unpack(name, one, flat.rows, bounds.get(name)) for name, one in flat.columns.items()}
+    values = {
+        name: _unpack(name, column, flat.rows, bounds.get(name)) for name, column in flat.columns.items()
+    }
     for column, origin in zip(_DELTA_CODED, (flat.origin_ns, flat.first), strict=True):
         values[column][:1] += origin
         values[column].cumsum(out=values[column])
@@ -168,41 +165,12 @@ def _pack(values: Ints) -> _Column:
     return _Column(least, offsets.view(np.uint8).reshape(-1, 8)[:, :width].T.tobytes())
 
 
-def _width(name: str, column: _Column, rows: int) -> int:
-    width = len(column.planes) // max(rows, 1)
+def _unpack(name: str, column: _Column, rows: int, allowed: tuple[int, int] | None) -> Any:
+    width, dtype = len(column.planes) // max(rows, 1), _TYPES[name]
     if width > 8 or width * rows != len(column.planes):
         raise BadRecordError(f"the batch's column {name} does not have {rows} rows")
-    return width
-
-
-def _unpack_together(
-    columns: dict[str, _Column], rows: int, bounds: dict[str, tuple[int, int]]
-) -> dict[str, Any]:
-    """As `_unpack` on each column. With few rows the cost is in numpy's calls, so this makes fewest."""
-    widths = [_width(name, column, rows) for name, column in columns.items()]
     if not rows:
-        return {name: np.zeros(0, _TYPES[name]) for name in columns}
-    planes = np.frombuffer(b"".join([column.planes for column in columns.values()]), np.uint8)
-    table = np.zeros((len(columns), rows, 8), np.uint8)
-    table[_plane_places(tuple(widths))] = planes.reshape(-1, rows)
-    offsets = table.view("<u8")[:, :, 0]
-    for (name, column), most in zip(columns.items(), offsets.max(axis=1).tolist(), strict=True):
-        if name in bounds:
-            _check(name, column.least, column.least + most, bounds[name])
-    values = offsets.view("<i8")
-    values += np.array([column.least for column in columns.values()])[:, None]
-    return {name: row.astype(_TYPES[name], copy=False) for name, row in zip(columns, values, strict=True)}
-
-
-@lru_cache(1024)
-def _plane_places(widths: tuple[int, ...]) -> tuple[Ints, slice, Ints]:
-    """The column and the byte of each plane."""
-    byte = np.array([byte for width in widths for byte in range(width)], np.int64)
-    return np.repeat(np.arange(len(widths)), widths), slice(None), byte
-
-
-def _unpack(name: str, column: _Column, rows: int, allowed: tuple[int, int] | None) -> Any:
-    width, dtype = _width(name, column, rows), _TYPES[name]
+        return np.zeros(0, dtype)
     # The planes are joined and checked in as few bytes as hold them, and only then widened.
     planes = np.frombuffer(column.planes, np.uint8).reshape(width, rows)
     offsets = planes[-1].astype(_UNSIGNED[width]) if width else np.zeros(1, np.uint8)
