@@ -13,8 +13,8 @@ from jitterscope.cli import options, output, parse
 from jitterscope.cli.declare import argument, option
 
 if TYPE_CHECKING:
-    from jitterscope.daemon.governor.custody import Custody
     from jitterscope.daemon.governor.device import Device
+    from jitterscope.daemon.governor.restorer import ClockRestorer
 
 Levels = dict[str, list[float]]
 _SYSFS = Path("/sys")
@@ -107,21 +107,23 @@ def to_measure(
     return list({tuple(setting.values()): setting for setting in settings}.values())
 
 
-def custody_of(device: "Device", state_dir: Path | None) -> "Custody":
-    from jitterscope.daemon.governor.custody import Custody
+def restorer_of(device: "Device", state_dir: Path | None) -> "ClockRestorer":
+    from jitterscope.daemon.governor.restorer import ClockRestorer
 
-    return Custody(device, state_dir or options.state_dir(), output.tell)
+    return ClockRestorer(device, state_dir or options.state_dir(), output.tell)
 
 
 @contextmanager
-def in_charge(device: "Device | None", state_dir: Path | None, apply: bool) -> Iterator["Custody | None"]:
-    """The custody of the device's clocks, with `apply`. A signal raises Stopped."""
+def in_charge(
+    device: "Device | None", state_dir: Path | None, apply: bool
+) -> Iterator["ClockRestorer | None"]:
+    """The restorer of the device's clocks, with `apply`. A signal raises Stopped."""
     from jitterscope.daemon.governor.signals import stopping_on_signals
 
-    custody = device and custody_of(device, state_dir)
+    restorer = device and restorer_of(device, state_dir)
     with stopping_on_signals(), ExitStack() as stack:
-        if custody and not apply and custody.outstanding:
+        if restorer and not apply and restorer.outstanding:
             output.warn(
                 "another run has set the clocks; if it has died, `jitterscope frequency restore` resets them"
             )
-        yield stack.enter_context(custody) if custody and apply else None
+        yield stack.enter_context(restorer) if restorer and apply else None

@@ -1,4 +1,4 @@
-"""Signals end a command by an exception, but never between taking something and arranging its return."""
+"""Signals end a command by an exception, but never between making a change and arranging to undo it."""
 
 import signal
 from collections.abc import Callable, Iterator

@@ -57,10 +57,10 @@ def profile(
         raise InputError(f"--context and {CONTEXT_MARK} in the command go together; give both or neither")
     device = which.find()
     try:
-        with clocks.in_charge(device, state_dir, apply) as custody:
+        with clocks.in_charge(device, state_dir, apply) as restorer:
             settings = clocks.to_measure(device, wanted.levels(), contexts, {})
-            if custody:
-                custody.borrow([axis for axis in CLOCKS if axis in settings[0]])
+            if restorer:
+                restorer.save([axis for axis in CLOCKS if axis in settings[0]])
                 _sweep(device, settings, command, samples, output)
             else:
                 print(settings_csv(settings), end="")

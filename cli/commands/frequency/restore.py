@@ -11,9 +11,9 @@ def restore(which: clocks.WhichDevice, state_dir: clocks.StateDir) -> None:
     Example:
       jitterscope frequency restore
     """
-    custody = clocks.custody_of(which.find(), state_dir)
-    if custody.outstanding:
-        with custody:  # entering restores them
+    restorer = clocks.restorer_of(which.find(), state_dir)
+    if restorer.outstanding:
+        with restorer:  # entering restores them
             pass
     else:
         output.tell("No clocks were left set.")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from jitterscope.daemon.governor.custody import Custody
 from jitterscope.daemon.governor.device import candidates
 from jitterscope.daemon.governor.jetson import JetsonClocks
+from jitterscope.daemon.governor.restorer import ClockRestorer
 from jitterscope.daemon.governor.signals import Stopped, stopping_on_signals
 from jitterscope.events.errors import FutureVersionError, InputError
 from tests.daemon.governor.board import BPMP, CPUS, EMC, GPU, Board
@@ -41,15 +41,15 @@ def board(tmp_path, monkeypatch):
         yield board
 
 
-def custody(board, told=None):
+def restorer(board, told=None):
     jetson = JetsonClocks(board.root)
-    return jetson, Custody(jetson, board.state, [].append if told is None else told.append)
+    return jetson, ClockRestorer(jetson, board.state, [].append if told is None else told.append)
 
 
 def crash(board):
     """Leaves the clocks set and the lock free, as a killed process does."""
-    jetson, held = custody(board)
-    held.__enter__().borrow(list(LOW))
+    jetson, held = restorer(board)
+    held.__enter__().save(list(LOW))
     jetson.set(LOW)
     held._lock.close()
     return next(board.state.glob("*.json"))
@@ -102,9 +102,9 @@ def test_it_chooses_among_its_own_clocks_within_the_models_range(board):
 
 
 def test_clocks_are_pinned_up_and_down_and_then_restored(board):
-    jetson, held = custody(board)
+    jetson, held = restorer(board)
     with held:
-        held.borrow(list(LOW))
+        held.save(list(LOW))
         for setting in (HIGH, LOW, HIGH, LOW):
             jetson.set(setting)
         assert board.changed() == {
@@ -121,43 +121,43 @@ def test_clocks_are_pinned_up_and_down_and_then_restored(board):
 @pytest.mark.parametrize("name", [f"{CPUS[0]}/scaling_min_freq", f"{GPU}/max_freq", f"{EMC}/rate"])
 def test_a_refused_write_names_the_file_and_undoes_the_others(board, name):
     board.refusing = {name}
-    jetson, held = custody(board)
+    jetson, held = restorer(board)
     with pytest.raises(InputError, match=f"{name} refused the value .*run as root"), held:
-        held.borrow(list(HIGH))
+        held.save(list(HIGH))
         jetson.set(HIGH)
     assert not board.changed() and not held.outstanding
 
 
 def test_a_refused_restore_restores_the_rest_and_is_tried_again(board):
-    jetson, held = custody(board)
+    jetson, held = restorer(board)
     with pytest.raises(InputError, match="the clocks are not restored"), held:
-        held.borrow(list(HIGH))
+        held.save(list(HIGH))
         jetson.set(HIGH)
         board.refusing = {f"{GPU}/max_freq"}
     assert list(board.changed()) == [f"{GPU}/max_freq"]
     board.refusing, told = set(), []
-    with custody(board, told)[1]:
+    with restorer(board, told)[1]:
         assert not board.changed() and "an earlier run had left set" in told[0]
 
 
 def test_a_signal_during_the_restoring_waits_for_its_end(board, monkeypatch):
-    jetson, held = custody(board)
+    jetson, held = restorer(board)
     restore = jetson.restore
     monkeypatch.setattr(
         jetson, "restore", lambda saved: (signal.raise_signal(signal.SIGTERM), restore(saved))
     )
     with pytest.raises(Stopped), stopping_on_signals(), held:
-        held.borrow(list(LOW))
+        held.save(list(LOW))
         jetson.set(LOW)
     assert not board.changed()
 
 
 def test_a_second_run_is_refused_and_leaves_the_first_ones_clocks(board):
-    jetson, held = custody(board)
+    jetson, held = restorer(board)
     with held:
-        held.borrow(["gpu_mhz"])
+        held.save(["gpu_mhz"])
         jetson.set({"gpu_mhz": 612})
-        with pytest.raises(InputError, match="another jitterscope"), custody(board)[1]:
+        with pytest.raises(InputError, match="another jitterscope"), restorer(board)[1]:
             pass
         assert board.changed() and held.outstanding
 
@@ -165,13 +165,13 @@ def test_a_second_run_is_refused_and_leaves_the_first_ones_clocks(board):
 def test_clocks_from_before_a_reboot_are_not_put_back(board):
     receipt = crash(board)
     receipt.write_text(json.dumps(json.loads(receipt.read_text()) | {"boot": "an earlier one"}))
-    with custody(board)[1]:
+    with restorer(board)[1]:
         assert board.changed() and not receipt.exists()
 
 
 @pytest.mark.parametrize(("text", "error"), [('{"version": 2}', FutureVersionError), ("{", InputError)])
 def test_a_later_or_damaged_record_of_the_old_clocks_is_left_untouched(board, text, error):
     (receipt := crash(board)).write_text(text)
-    with pytest.raises(error, match=receipt.name), custody(board)[1]:
+    with pytest.raises(error, match=receipt.name), restorer(board)[1]:
         pass
     assert receipt.read_text() == text

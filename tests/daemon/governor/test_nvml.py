@@ -6,8 +6,8 @@ from pathlib import Path
 import pynvml
 import pytest
 
-from jitterscope.daemon.governor.custody import Custody
 from jitterscope.daemon.governor.device import candidates, find, nearest
+from jitterscope.daemon.governor.restorer import ClockRestorer
 from jitterscope.events.errors import InputError
 from tests.collectors.cupti.double import cc, includes
 from tests.collectors.telemetry.double import uuid
@@ -37,9 +37,9 @@ def locks(library, tmp_path, monkeypatch):
     return in_force
 
 
-def custody(tmp_path, choice="3"):
+def restorer(tmp_path, choice="3"):
     gpu = find(choice, tmp_path)
-    return gpu, Custody(gpu, tmp_path, [].append)
+    return gpu, ClockRestorer(gpu, tmp_path, [].append)
 
 
 def test_only_clocks_that_go_together_are_chosen(locks, tmp_path):
@@ -64,9 +64,9 @@ def test_it_never_guesses_which_gpu(locks, tmp_path, choice, message):
 
 
 def test_clocks_are_locked_and_unlocked_on_that_gpu_alone(locks, tmp_path):
-    gpu, held = custody(tmp_path)
+    gpu, held = restorer(tmp_path)
     with held:
-        held.borrow(list(BOTH))
+        held.save(list(BOTH))
         gpu.set(BOTH)
         assert locks() == {"3 gpu": ["612", "612"], "3 memory": ["665", "665"]}
     assert not locks() and not held.outstanding
@@ -75,12 +75,12 @@ def test_clocks_are_locked_and_unlocked_on_that_gpu_alone(locks, tmp_path):
 @pytest.mark.parametrize("refused", ["Gpu", "Locked"])
 def test_a_refused_lock_undoes_the_other(locks, tmp_path, monkeypatch, refused):
     monkeypatch.setenv("NVML_REFUSE", refused)
-    gpu, held = custody(tmp_path)
+    gpu, held = restorer(tmp_path)
     with (
         pytest.raises(InputError, match=r"refused Set\w+LockedClocks: Insufficient Permissions; run as root"),
         held,
     ):
-        held.borrow(list(BOTH))
+        held.save(list(BOTH))
         gpu.set(BOTH)
     assert not locks() and not held.outstanding
 
@@ -89,13 +89,13 @@ def test_locks_that_were_left_are_undone_at_the_next_start_however_the_gpu_is_na
     locks, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("NVML_REFUSE", "ResetGpu")
-    gpu, held = custody(tmp_path)
+    gpu, held = restorer(tmp_path)
     with pytest.raises(InputError, match="not restored"), held:
-        held.borrow(list(BOTH))
+        held.save(list(BOTH))
         gpu.set(BOTH)
-    with pytest.raises(InputError, match="not restored"), custody(tmp_path)[1]:
+    with pytest.raises(InputError, match="not restored"), restorer(tmp_path)[1]:
         pass
     assert list(locks()) == ["3 gpu"]
     monkeypatch.delenv("NVML_REFUSE")
-    with custody(tmp_path, uuid(3))[1]:
+    with restorer(tmp_path, uuid(3))[1]:
         assert not locks()

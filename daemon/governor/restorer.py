@@ -1,4 +1,4 @@
-"""Lends a device's clocks out, and gets them back: on exit, on a signal, or at the next start after a crash."""
+"""Saves a device's clocks, and restores them: on exit, on a signal, or at the next start after a crash."""
 
 import fcntl
 import hashlib
@@ -22,30 +22,30 @@ class _Version(msgspec.Struct):
     version: int
 
 
-class _Receipt(_Version):
+class _SavedClocks(_Version):
     device: str
     boot: str
     saved: dict[str, Annotated[str, msgspec.Meta(pattern="^([0-9]{1,15}|unlocked)$")]]
 
 
-class Custody:
+class ClockRestorer:
     """While it is entered, no other jitterscope with this state folder sets the device's clocks."""
 
     def __init__(self, device: Device, folder: Path, tell: Callable[[str], None]) -> None:
         self._device, self._tell = device, tell
         name = hashlib.sha256(device.name.encode(errors="replace")).hexdigest()[:16]
-        self._receipt = folder / f"clocks-{name}.json"
+        self._file = folder / f"clocks-{name}.json"
         self._saved: dict[str, str] | None = None
 
     @property
     def outstanding(self) -> bool:
-        """Whether a run has the clocks, or died with them."""
-        return os.path.exists(self._receipt)  # noqa: PTH110, as Path.exists raises where it may not look
+        """Whether a run has set the clocks and not yet restored them."""
+        return os.path.exists(self._file)  # noqa: PTH110, as Path.exists raises where it may not look
 
-    def __enter__(self) -> "Custody":
+    def __enter__(self) -> "ClockRestorer":
         with self._using_the_folder():
-            self._receipt.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock = self._receipt.with_suffix(".lock").open("ab")
+            self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock = self._file.with_suffix(".lock").open("ab")
         try:
             with self._using_the_folder(), signals_held():
                 fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -56,17 +56,17 @@ class Custody:
             raise
         return self
 
-    def borrow(self, axes: list[str]) -> None:
-        """Call it before these clocks are first set: the way back is on disk when it returns."""
-        saved, draft = self._device.save(axes), self._receipt.with_suffix(".draft")
+    def save(self, axes: list[str]) -> None:
+        """Call it before these clocks are first set: their old values are on disk when it returns."""
+        saved, draft = self._device.save(axes), self._file.with_suffix(".draft")
         with self._using_the_folder(), signals_held():
             with draft.open("wb") as file:
-                file.write(msgspec.json.encode(_Receipt(VERSION, self._device.name, _boot(), saved)))
+                file.write(msgspec.json.encode(_SavedClocks(VERSION, self._device.name, _boot(), saved)))
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(self._receipt)
+            draft.replace(self._file)
             self._saved = saved
-            frames.sync_folder(self._receipt.parent)
+            frames.sync_folder(self._file.parent)
 
     def __exit__(self, *_: object) -> None:
         with signals_held(), self._lock:
@@ -75,20 +75,20 @@ class Custody:
 
     def _recover(self) -> None:
         try:
-            data = self._receipt.read_bytes()
+            data = self._file.read_bytes()
             if (version := msgspec.json.decode(data, type=_Version).version) > VERSION:
-                raise FutureVersionError(str(self._receipt), version, VERSION)
-            receipt = msgspec.json.decode(data, type=_Receipt)
+                raise FutureVersionError(str(self._file), version, VERSION)
+            earlier = msgspec.json.decode(data, type=_SavedClocks)
         except (ValueError, msgspec.DecodeError) as error:
             raise InputError(
-                f"{self._receipt} should hold the clocks from before an earlier run, but is damaged ({error}); "
+                f"{self._file} should hold the clocks from before an earlier run, but is damaged ({error}); "
                 "reboot or reset the clocks yourself, and delete it"
             ) from None
-        if receipt.boot == _boot():
-            self._restore(receipt.saved)
+        if earlier.boot == _boot():
+            self._restore(earlier.saved)
             self._tell(f"restored the clocks of {self._device.name}, which an earlier run had left set")
         else:
-            self._receipt.unlink()  # the reboot reset them, and the power mode may have changed since
+            self._file.unlink()  # the reboot reset them, and the power mode may have changed since
 
     def _restore(self, saved: dict[str, str]) -> None:
         try:
@@ -98,7 +98,7 @@ class Custody:
                 f"the clocks are not restored: {error}; `jitterscope frequency restore` tries again"
             ) from None
         with self._using_the_folder():
-            self._receipt.unlink(missing_ok=True)
+            self._file.unlink(missing_ok=True)
 
     @contextmanager
     def _using_the_folder(self) -> Iterator[None]:
@@ -110,7 +110,7 @@ class Custody:
             ) from None
         except OSError as error:
             raise InputError(
-                f"cannot keep the old clocks in {self._receipt.parent}: {error.strerror}; give another --state-dir"
+                f"cannot keep the old clocks in {self._file.parent}: {error.strerror}; give another --state-dir"
             ) from None
 
 
