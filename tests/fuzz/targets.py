@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from jitterscope.collectors.cupti.feed import Feed
+from jitterscope.collectors.cupti.batcher import RingBatcher
 from jitterscope.collectors.cupti.ring import Ring
 from jitterscope.collectors.files import load
 from jitterscope.daemon import frames
@@ -65,7 +65,7 @@ def _ring(edits, folder):
         data[at : at + 8] = value
     (path := folder / "fuzz.ring").write_bytes(data)
     with Ring(path) as ring:
-        batch, _ = Feed(ring, "node").cut(ring.state(), ring.tail, ring.garbled, ended=True)
+        batch, _ = RingBatcher(ring, "node").cut(ring.state(), ring.tail, ring.garbled, ended=True)
     _must_take(lambda: codec.decode(codec.encode(batch)))
 
 
