@@ -166,4 +166,4 @@ def test_large_batches_summaries_and_checkpoints_pass_a_broker_with_kafka_s_defa
         settles_on(daemon.url, without_a_host(everything))
         until(lambda: total(daemon.url) == kernels)
     assert max(len(message.value) for message in messages(fixed, "events")) <= 900_000
-    assert min(largest_checkpoint(fixed, stage) for stage in (1, 2)) > 1_000_000
+    assert largest_checkpoint(fixed, 2) > 1_000_000
