@@ -26,6 +26,7 @@ _CLASSES = {
 }
 _Owner = tuple[int, str, str]
 """A rank or -1, a replica and a host."""
+_ONLY_OF_KERNELS = ("stream", "grid", "block", "communicator", "peer")
 _PIECE_ROWS = 2**18
 _TOTAL = re.compile(r"((grand )?total|sum):?", re.IGNORECASE)
 _PLAINLY_LOADER = re.compile(r"enumerate\(DataLoader\)|data[\s_-]?loader$", re.IGNORECASE)
@@ -46,7 +47,9 @@ def _fits(columns: Collection[str]) -> bool:
 def _of_steps(columns: Collection[str]) -> bool:
     """A log of steps' times with their work needs no names and no starts."""
     parts = _parts(columns)
-    return parts["duration_ns"] and not all(parts.values()) and ("tokens" in columns or "context" in columns)
+    declared = "tokens" in columns or "context" in columns
+    of_kernels = all(parts.values()) or any(column in columns for column in _ONLY_OF_KERNELS)
+    return parts["duration_ns"] and declared and not of_kernels
 
 
 def _nearly_fits(columns: Collection[str]) -> bool:

@@ -64,6 +64,11 @@ def test_no_operation_is_no_hang():
     assert follow_waits({0: IDLE, 1: BUSY}, MEMBERS) is None
 
 
+def test_the_network_is_not_blamed_where_the_members_are_unknown():
+    hang = follow_waits({0: ALL, 1: ALL, 2: IDLE}, {})
+    assert (hang.ranks, hang.cause) == ([], "unexplained")
+
+
 def test_a_long_chain_is_followed_to_its_end():
     states = {rank: waiting(Operation("pp", "Recv", 0, rank + 1)) for rank in range(10_000)}
     assert follow_waits(states | {10_000: IDLE}, {}).ranks == [10_000]

@@ -7,6 +7,7 @@ import pytest
 import jitterscope
 from jitterscope.collectors.files import load
 from jitterscope.collectors.reading.gaps import RANGES_PER_GAP
+from jitterscope.events.errors import InputError
 from jitterscope.events.kinds import Kind
 from tests.collectors.readers.samples import host, kernel, kineto, launch, loaded, nsys, rows
 
@@ -90,6 +91,11 @@ def test_replicas_need_no_rank(tmp_path):
 )
 def test_a_log_of_steps_with_their_work_loads(tmp_path, table, expected):
     assert rows(loaded(tmp_path, table), "start_ns", "duration_ns", "step", "tokens") == expected
+
+
+def test_kernels_that_lack_their_names_are_not_taken_for_steps(tmp_path):
+    with pytest.raises(InputError, match="it lacks name"):
+        loaded(tmp_path, "start_ns,duration_ns,stream,tokens\n10,5,7,8")
 
 
 def test_process_groups_come_from_the_kernel_or_its_operator(tmp_path):
