@@ -31,6 +31,8 @@ class Source(msgspec.Struct, frozen=True, omit_defaults=True):
     """Sources with one value step together, and are independent of the rest of the run."""
     kind: Literal["", "training", "server"] = ""
     """What the job is, if the user or its launcher said so. If empty, its kernels tell."""
+    label: Label = ""
+    """The user's name for what the run ran, such as a commit."""
 
     @property
     def key(self) -> SourceKey:

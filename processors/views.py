@@ -74,6 +74,7 @@ class RunView(StoredValue, frozen=True):
     """The largest excess of a rank's own time over its peers', as a share of theirs."""
     unjudged: str = ""
     """Why the run is not being judged; empty while it is."""
+    label: str = ""
 
 
 class JobView(StoredValue, frozen=True):

@@ -1,20 +1,27 @@
 """`jitterscope send`"""
 
 from contextlib import closing
-from typing import Annotated
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
 
 from jitterscope.cli import options, output, remote
-from jitterscope.cli.declare import command
+from jitterscope.cli.declare import command, option
 from jitterscope.cli.progress import progress
 from jitterscope.events.errors import InputError
 from jitterscope.events.kinds import Kind
 from jitterscope.events.text import duration, printable, ranks_phrase
+
+if TYPE_CHECKING:
+    from jitterscope.events.capture import Capture
 
 
 @command
 def send(
     paths: options.Paths,
     job: options.Job,
+    label: Annotated[
+        str | None, option("--label", "TEXT", "A label for the run, such as a commit.", variable=True)
+    ],
     comm_patterns: options.CommPatterns,
     patience_s: Annotated[float, remote.retry_for("60s", "How long to wait for an absent or busy daemon.")],
     destination: remote.Destination,
@@ -41,7 +48,7 @@ def send(
     with closing(sender), progress("Sending") as show:
         kernels, done, events = 0, 0, sum(len(capture.events) for capture in recording.captures)
         try:
-            for batch in batches(recording.captures, size):
+            for batch in batches(_labelled(recording.captures, label or ""), size):
                 sender.send(batch)
                 kernels += int((batch.events.kind <= Kind.P2P).sum())
                 show(done := done + len(batch.events), events)
@@ -52,16 +59,20 @@ def send(
             raise InputError(
                 f"{error}. It had sent {counted(kernels, 'kernel')}; it is safe to send all again"
             ) from None
-    kafka = destination.kafka
     if getattr(sender, "made_topics", False):
+        kafka = destination.kafka
         output.warn(
             f"no worker has used the topics {kafka.prefix}-* yet; unless one is starting, "
             f"run `jitterscope serve --kafka {kafka.brokers}`"
         )
-    elif (confirm := getattr(sender, "confirm", None)) and not confirm(recording.job):
-        output.warn(
-            "Kafka has the batches, but no worker has confirmed that it took them: the workers are absent, "
-            f"behind or older, or this user may not read {kafka.prefix}-progress"
-        )
     ranks = ranks_phrase([capture.source.rank for capture in recording.captures])
     print(printable(f"Sent {counted(kernels, 'kernel')} of job {recording.job}, {ranks}, to {sender.url}"))
+
+
+def _labelled(captures: list["Capture"], label: str) -> list["Capture"]:
+    import msgspec
+
+    from jitterscope.events.source import MAX_LABEL_CHARS
+
+    label = label.strip().encode(errors="replace").decode()[:MAX_LABEL_CHARS]
+    return [replace(one, source=msgspec.structs.replace(one.source, label=label)) for one in captures]

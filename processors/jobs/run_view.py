@@ -41,6 +41,7 @@ def run_view(run: Run, now_ns: int, settings: Settings, history: bool) -> RunVie
             np.array([source.own_ns or np.nan for source in own]), baseline.groups if baseline else labels
         ),
         unjudged=_why_unjudged(main, own),
+        label=next(filter(None, (source.label for source in main.sources)), ""),
     )
 
 
