@@ -30,7 +30,9 @@ class RingBatcher:
     def __init__(self, ring: Ring, host: str, comm_patterns: Sequence[str] = COMM_PATTERNS) -> None:
         gpu, model, variables = ring.about()
         self.ring = ring
-        self.source = source_of(variables, host=host, device=ring.device, gpu=gpu, model=model)
+        self.source = source_of(
+            variables, host=host, device=ring.device, gpu=gpu, model=model, visible_gpus=ring.visible_gpus()
+        )
         if ring.apart:
             run = f"{self.source.run[:200]}+{ring.capture[:8]}"
             self.source = msgspec.structs.replace(self.source, run=run, world=0, roster=0)

@@ -1,94 +1,175 @@
-"""A process's job, run and rank, from the variables that native/identity.c copied."""
+"""A process's job, run, rank and replica, from the variables that native/identity.c copied."""
 
 import hashlib
 import re
 from collections.abc import Mapping
+from typing import Literal, NamedTuple
 
 from jitterscope.events.source import MAX_LABEL_CHARS, Source
 
+Variables = Mapping[str, str]
+
 _LAUNCHERS = (  # rank, ranks in all, ranks on this node
-    ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"),
+    ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "LOCAL_SIZE"),
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"),
     ("PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ""),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
 _POD_SUFFIX = re.compile(
     rf"(-(master|worker|launcher|chief))?(-{_RANDOM}{{6,10}}(?=-)|-\d+)*(-{_RANDOM}{{5}})?$"
 )
+_RAY_SUFFIX = re.compile(rf"(-raycluster)?-{_RANDOM}{{5}}$")
+_INDEXED_POD_SUFFIX = re.compile(rf"-\d+-{_RANDOM}{{5}}$")
 _KEPT_CHARS = MAX_LABEL_CHARS - 9
 
 
+class _Rank(NamedTuple):
+    number: int
+    world: int
+    """0 if unknown."""
+    one_node: bool
+
+
 def source_of(
-    variables: Mapping[str, str], *, host: str, device: int, gpu: str = "", model: str = ""
+    variables: Variables, *, host: str, device: int, gpu: str = "", model: str = "", visible_gpus: int = 0
 ) -> Source:
     """
     >>> source_of({"program": "train.py", "RANK": "3", "SLURM_JOB_ID": "77"}, host="n1", device=0).key
     ('train.py', '77', 3, 'n1', '0')
     """
-    rank, world, one_node = _place(variables)
+    given, kind = _launchers_rank(variables), _kind(variables)
+    replica = _lasting_replica(variables, kind)
+    # Replicas come and go, and a rolling upgrade replaces them all, so nothing else would be common to them.
+    run = variables.get("JITTERSCOPE_RUN") or ("replicas" if replica else _run(variables, host, given))
+    world = given.world if given else 0
     return Source(
-        job=_label(_job(variables)),
-        run=_label(_run(variables, host, ranked=rank is not None, one_node=one_node)),
-        rank=device if rank is None else rank,
+        job=_label(_job(variables, kind)),
+        run=_label(run),
+        rank=given.number if given else _rank_by_gpu(variables, kind, device, visible_gpus),
         host=_label(host),
         gpu=gpu or str(device),
         group=_label(variables.get("JITTERSCOPE_GROUP", "")),
         model=model,
         world=world,
         roster=world,
+        replica=_label(replica or ("" if given else _job_of_jobset(variables))),
+        kind=kind,
     )
 
 
-def _number(variables: Mapping[str, str], name: str) -> int | None:
+def _number(variables: Variables, name: str) -> int | None:
     text = variables.get(name, "").strip()
     return int(text) if re.fullmatch("[0-9]{1,9}", text) else None
 
 
-def _place(variables: Mapping[str, str]) -> tuple[int | None, int, bool]:
-    """The rank, the world size or 0, and whether all ranks are on this node."""
+def _kind(variables: Variables) -> Literal["", "training", "server"]:
+    said = variables.get("JITTERSCOPE_KIND", "").lower()
+    if said == "training":
+        return "training"
+    return "server" if said == "server" or variables.get("engine") else ""
+
+
+def _launchers_rank(variables: Variables) -> _Rank | None:
     for launcher in _LAUNCHERS:
-        rank, world, local = (_number(variables, name) for name in launcher)
+        rank, world, *local = (_number(variables, name) for name in launcher)
         # A batch script, or a lone task that starts a worker for each GPU, is task 0 in all its processes.
         if rank is None or (launcher[0] == "SLURM_PROCID" and not rank and (world or 1) == 1):
             continue
         world = world if world and rank < world else 0
-        return rank, world, world == 1 or world == local
-    return None, 0, True
+        return _Rank(rank, world, world == 1 or world in local)
+    return None
 
 
-def _job(variables: Mapping[str, str]) -> str:
+def _rank_by_gpu(variables: Variables, kind: str, device: int, visible_gpus: int) -> int:
+    """The GPU's place among those of all the pods that work together, each taken to have as many."""
+    # An engine may show each of its workers only some of the pod's GPUs.
+    visible = variables.get("CUDA_VISIBLE_DEVICES", "").split(",")[device : device + 1]
+    if kind == "server" and visible and re.fullmatch("[0-9]{1,3}", visible[0]):
+        device = int(visible[0])
+    pod = _number(variables, "LWS_WORKER_INDEX")
+    if pod is None and kind != "server":
+        pod = _number(variables, "JOB_COMPLETION_INDEX")
+    return ((pod or 0) * visible_gpus + device) % 2**31
+
+
+def _pod(variables: Variables, kind: str) -> str:
+    """A server's pod need not be given its name: that is its host name, unless it shares the node's network."""
+    by_host = kind == "server" and "KUBERNETES_SERVICE_HOST" in variables
+    return (variables.get("POD_NAME") or (variables.get("HOSTNAME", "") if by_host else ""))[:256]
+
+
+def _lws_group(variables: Variables) -> str:
+    """The name of the group's leader, which is the LeaderWorkerSet's with the group's index."""
+    return variables.get("LWS_LEADER_ADDRESS", "").partition(".")[0]
+
+
+def _lasting_replica(variables: Variables, kind: str) -> str:
+    # One server may span the pods of a Ray cluster.
+    by_pod = kind == "server" and "RAY_CLUSTER_NAME" not in variables
+    return variables.get("JITTERSCOPE_REPLICA") or _lws_group(variables) or _pod(variables, kind) * by_pod
+
+
+def _job_of_jobset(variables: Variables) -> str:
+    """Each Job of a JobSet numbers its pods from 0, and JAX joins only the pods of one."""
+    several = (_number(variables, "JITTERSCOPE_JOBSET_JOBS") or 0) > 1
+    return _INDEXED_POD_SUFFIX.sub("", variables.get("POD_NAME", "")) if several else ""
+
+
+def _job(variables: Variables, kind: str) -> str:
     get = variables.get
     if job := get("JITTERSCOPE_JOB"):
         return job
-    if workload := get("JITTERSCOPE_WORKLOAD") or _POD_SUFFIX.sub("", get("POD_NAME", "")[:256], count=1):
+    workload = (
+        get("JITTERSCOPE_WORKLOAD")
+        or get("JITTERSCOPE_JOBSET")
+        or _lws_group(variables).rpartition("-")[0]
+        or _RAY_SUFFIX.sub("", get("RAY_CLUSTER_NAME", ""))
+        or _POD_SUFFIX.sub("", _pod(variables, kind), count=1)
+    )
+    if workload:
         return "/".join(filter(None, [get("POD_NAMESPACE"), workload]))
     if name := get("SLURM_JOB_NAME"):
         return "/".join(filter(None, [get("SLURM_JOB_USER"), name]))
-    return get("program") or "job"
+    return get("engine") or get("program") or "job"
 
 
-def _run(variables: Mapping[str, str], host: str, *, ranked: bool, one_node: bool) -> str:
+def _run(variables: Variables, host: str, rank: _Rank | None) -> str:
     get = variables.get
-    if run := get("JITTERSCOPE_RUN"):
-        return run
-    elastic = get("TORCHELASTIC_RUN_ID", "none")
-    run = (
-        ".".join(filter(None, [get("SLURM_JOB_ID"), get("SLURM_JOB_ID") and get("SLURM_STEP_ID")]))
+    one_node = not rank or rank.one_node
+    elastic = get("TORCHELASTIC_RUN_ID", "none") != "none"
+    run = _schedulers_run(variables) or (elastic and get("TORCHELASTIC_RUN_ID")) or get("PMIX_NAMESPACE")
+    if not run and one_node:
+        process = get("engine_pid") or get("parent" if rank else "process", "")
+        run = get("JITTERSCOPE_LAUNCH") or f"{host}-{process}"
+    elif not run:
+        # DeepSpeed gives every node the same address. Under torchrun the first node's may be localhost.
+        deepspeed = "LOCAL_SIZE" in variables and "MASTER_ADDR" in variables
+        run = f"{get('MASTER_ADDR')}:{get('MASTER_PORT', '')}" if deepspeed else "unnamed"
+    if rank and elastic and not one_node:
+        # Each node counts only its own restarts. The size and the port are what the nodes agree on.
+        run += f"-{rank.world}-ranks" + (f"-port-{port}" if (port := get("MASTER_PORT")) else "")
+    restarts = [
+        _number(variables, "SLURM_RESTART_COUNT") or _number(variables, "JITTERSCOPE_JOBSET_RESTARTS") or 0,
+        (_number(variables, "TORCHELASTIC_RESTART_COUNT") or 0) if one_node else 0,
+    ]
+    return run + (f"-restart-{restarts[0]}.{restarts[1]}" if any(restarts) else "")
+
+
+def _schedulers_run(variables: Variables) -> str | None:
+    get = variables.get
+    if job := get("SLURM_JOB_ID"):
+        return ".".join(filter(None, [job, get("SLURM_STEP_ID")]))
+    if cluster := get("RAY_CLUSTER_NAME"):
+        # A cluster outlives its jobs. Ray Train takes a free port for each attempt.
+        return "-port-".join(filter(None, [cluster, get("MASTER_PORT")]))
+    return (
+        get("JITTERSCOPE_JOBSET_UID")
+        or get("JITTERSCOPE_JOBSET")  # older JobSets label no pod with their UID
         or get("JITTERSCOPE_WORKLOAD_UID")
         or get("PBS_JOBID")
         or get("LSB_JOBID")
-        or (elastic if elastic != "none" else "")
-        or get("PMIX_NAMESPACE")
     )
-    if not run and not one_node:
-        run = "unnamed"  # nothing that we know of is the same on every node, and new for each attempt
-    elif not run:
-        run = get("JITTERSCOPE_LAUNCH") or f"{host}-{get('parent' if ranked else 'process', '')}"
-    restarts = [
-        _number(variables, name) or 0 for name in ("SLURM_RESTART_COUNT", "TORCHELASTIC_RESTART_COUNT")
-    ]
-    return run + (f"-restart-{restarts[0]}.{restarts[1]}" if any(restarts) else "")
 
 
 def _label(text: str) -> str:

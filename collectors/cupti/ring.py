@@ -51,6 +51,7 @@ _FIXED = struct.Struct("<8sII16sQQI4xQ")
 _LIVE, _LIVE_AT = struct.Struct(f"<{7 + len(LOSSES)}Q"), 64
 _AGENTS, _AGENTS_AT = struct.Struct("<4Q"), 192
 _TEXTS, _TEXTS_AT = struct.Struct("64s192s3584s"), 256
+_VISIBLE_GPUS_AT = 52
 _ALL_BITS = 2**64 - 1
 _MOST_NAME_BYTES = 64 * 2**20
 
@@ -178,6 +179,10 @@ class Ring:
         )
         variables = dict(entry.split("=", 1) for entry in identity.split("\0") if "=" in entry)
         return gpu.partition("\0")[0], model.partition("\0")[0], variables
+
+    def visible_gpus(self) -> int:
+        """How many its process sees; 0 while it is opening, and in version 1."""
+        return int.from_bytes(self._read(_VISIBLE_GPUS_AT, 4), "little")
 
     def names(self, begin: int, end: int) -> list[str]:
         """Those between two values of `State.names_bytes`."""

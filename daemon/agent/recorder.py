@@ -115,27 +115,35 @@ def _labels(codes: Any, texts: Any, missing: Any = None) -> Any:
     )
 
 
+def _known(values: Any) -> Any:
+    return pa.array(values, mask=values < 0)
+
+
 def _dims(packed: Ints) -> Any:
     distinct, codes = np.unique(packed, return_inverse=True)
     return _labels(codes, ["x".join(map(str, unpack_dims(one))) for one in distinct.tolist()], packed == 0)
 
 
 def _kernel_columns(source: Source, rank: int, events: Events) -> dict[str, Any]:
-    same = np.zeros(len(events), np.int32)
+    same, communicator = np.zeros(len(events), np.int32), events.optional("communicator")
     return {
         "name": _labels(events.name, events.names),
         "start_ns": events.start_ns,
         "duration_ns": events.duration_ns,
         "rank": same + rank,
-        "stream": pa.array(events.stream, mask=events.stream < 0),
+        "stream": _known(events.stream),
         "grid": _dims(events.grid),
         "block": _dims(events.block),
-        "step": pa.array(events.step, mask=events.step < 0),
+        "step": _known(events.step),
         "group": _labels(same, [source.group]),
         "uuid": _labels(same, [source.gpu]),
         "class": _labels(np.array([*map(_CLASSES.index, _CLASSES)])[events.kind], _CLASSES),
         "launch_ns": pa.array(events.launch_ns, mask=events.launch_ns == NO_TIME),
         "bytes": events.value,
+        "host": _labels(same, [source.host]),
+        "replica": _labels(same, [source.replica]),
+        "communicator": _labels(np.maximum(communicator, 0), events.names, communicator < 0),
+        **{name: _known(events.optional(name)) for name in ("tokens", "context", "prefill")},
     }
 
 
@@ -146,5 +154,5 @@ def _telemetry_columns(rank: int, samples: Events) -> dict[str, Any]:
         own = np.array([name == gauge for name in samples.names])[samples.name]
         values = np.full(len(time_ns), -1)
         values[row[own]] = samples.value[own]
-        columns[gauge] = pa.array(values, mask=values < 0)
+        columns[gauge] = _known(values)
     return columns

@@ -43,7 +43,7 @@ extern void *cupti_library;
 void driver_bind(void);
 enum stop cupti_subscribe(void **subscriber, js_on_call *callback);
 const char *cupti_error(int result);
-void driver_ping(void);
+uint32_t driver_device_count(void);
 uint64_t driver_devices_in_use(void);
 void driver_describe(uint32_t device, char *gpu, size_t gpu_size, char *model, size_t model_size);
 

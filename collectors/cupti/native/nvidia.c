@@ -84,9 +84,9 @@ enum stop cupti_subscribe(void **subscriber, js_on_call *callback) {
 }
 
 /* A call that needs no context and is allowed during graph capture. */
-void driver_ping(void) {
+uint32_t driver_device_count(void) {
     int count;
-    if (driver.cuDeviceGetCount) driver.cuDeviceGetCount(&count);
+    return driver.cuDeviceGetCount && !driver.cuDeviceGetCount(&count) ? (uint32_t)count : 0;
 }
 
 /* A bit for each GPU on which the process has the context that the CUDA runtime uses. */

@@ -220,6 +220,7 @@ void rings_describe(void) {
         struct ring_header *header = ring->header;
         driver_describe((uint32_t)(ring - rings), header->gpu, sizeof header->gpu, header->model,
                         sizeof header->model);
+        header->visible_gpus = driver_device_count();
         header->state = RING_LIVE;
         ring->described = true;
     }

@@ -57,7 +57,7 @@ struct ring_header {
     uint32_t version, pid;
     uint8_t capture[16];
     uint64_t capacity, names_capacity;
-    uint32_t device;
+    uint32_t device, visible_gpus;
     uint64_t created_ns; /* on the monotonic clock */
     /* The collector stores `head` before a watermark or a state that speaks of the rows below it. */
     _Alignas(64) _Atomic uint64_t state;

@@ -23,7 +23,7 @@ int32_t step_now(void) { return current; }
 
 static void mark(int64_t number, struct declared_work work) {
     probed = 0;
-    driver_ping();
+    driver_device_count();
     pthread_mutex_lock(&lock);
     /* Numbers that start again with each epoch must still go up. */
     current = number > current && number < INT32_MAX / 2 ? (int32_t)number : current + (current < INT32_MAX);
