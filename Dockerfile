@@ -6,7 +6,7 @@ FROM ${BASE} AS build
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev \
     && if [ "$(command -v python3)" = /usr/bin/python3 ]; then apt-get install -y --no-install-recommends python3-dev; fi \
     && rm -rf /var/lib/apt/lists/*
-# For --stats cupy, build with EXTRAS=nvml,cupy (CUDA 13) or nvml,cupy12.
+# For --stats cupy, build with EXTRAS=nvml,cupy (CUDA 13) or nvml,cupy12. Both bring the CUDA headers.
 ARG EXTRAS=nvml
 WORKDIR /source
 COPY . .
@@ -16,6 +16,8 @@ RUN python3 -m venv /opt/jitterscope \
     && /opt/jitterscope/bin/python -P -c "import jitterscope.processors.compiled._loops" \
     && cp /opt/jitterscope/lib/python3*/site-packages/jitterscope/collectors/cupti/native/libjitterscope*.so \
         /opt/jitterscope/libjitterscope.so
+# CuPy compiles with the headers at run time, so without them the image would fail only on a GPU.
+RUN case "${EXTRAS}" in *cupy*) ls /opt/jitterscope/lib/python3*/site-packages/nvidia/*/include/cuda_fp16.h ;; esac
 
 FROM ${BASE}
 LABEL org.opencontainers.image.title=jitterscope org.opencontainers.image.licenses=Apache-2.0

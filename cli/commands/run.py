@@ -31,6 +31,9 @@ def run(
     launches: Annotated[
         bool, option("--launches", None, "Also trace launch and allocation calls, which costs the job time.")
     ],
+    nccl: Annotated[
+        bool, option("--nccl", None, "Label NCCL's kernels with their communicator, by a profiler plugin.")
+    ],
     ring_dir: options.RingDir,
     host: options.Host,
     comm_patterns: options.CommPatterns,
@@ -54,7 +57,7 @@ def run(
         raise InputError("give only one of --to, --kafka and -o")
     if switched_off():
         exec_program(command, inherited_environment())
-    environment = _injected(inherited_environment(), job, launches)
+    environment = _injected(inherited_environment(), job, launches, nccl)
     if not (destination.url or destination.kafka.brokers or output):
         if not has_agent(folder := ring_dir or DEFAULT_RING_DIR):
             _say(
@@ -105,7 +108,7 @@ def _shipping_words() -> list[str]:
     return words
 
 
-def _injected(environment: dict[str, str], job: str | None, launches: bool) -> dict[str, str]:
+def _injected(environment: dict[str, str], job: str | None, launches: bool, nccl: bool) -> dict[str, str]:
     from jitterscope.collectors.cupti.library import injection
 
     ours = injection()
@@ -125,6 +128,7 @@ def _injected(environment: dict[str, str], job: str | None, launches: bool) -> d
         | ours
         | ({"JITTERSCOPE_JOB": job} if job else {})
         | ({"JITTERSCOPE_LAUNCHES": "1"} if launches else {})
+        | ({"JITTERSCOPE_NCCL": "1"} if nccl else {})
     )
 
 

@@ -10,7 +10,8 @@ from jitterscope.collectors.cupti.identity import source_of
 from jitterscope.collectors.cupti.ring import STOPS, RawRows, Ring, RowType, State, intact
 from jitterscope.collectors.reading.demangle import LONGEST, demangle
 from jitterscope.events.kinds import COMM_PATTERNS, Kind, gpu_kind, host_kind
-from jitterscope.events.records import Batch, Heartbeat
+from jitterscope.events.records import Batch, Heartbeat, Operation
+from jitterscope.events.source import MAX_LABEL_CHARS
 from jitterscope.events.table import MAX_DURATION_NS, MAX_TIME_NS, NO_TIME, Events, Ints, Mask, pack_dims
 
 MOST_ROWS = 8192
@@ -66,8 +67,13 @@ class RingBatcher:
             told, stopped = (0, 0, 0, 0), ""
         watermark_ns, time_ns, outstanding_ns, lost = told
         done = ended and last
+        unfinished = self._unfinished(state) if last and not (done or stopped) else None
         heartbeat = Heartbeat(
-            time_ns, 0 if done or stopped else outstanding_ns, min(lost + garbled, MAX_TIME_NS), stopped
+            time_ns,
+            0 if done or stopped else outstanding_ns,
+            min(lost + garbled, MAX_TIME_NS),
+            stopped,
+            unfinished,
         )
         batch = Batch(
             self.source,
@@ -81,6 +87,18 @@ class RingBatcher:
             ends_source=done,
         )
         return Cut(batch, garbled)
+
+    def _unfinished(self, state: State) -> tuple[Operation, ...] | None:
+        """None unless every one can be read, as a list with one missing would mislead."""
+        if state.unfinished is None:
+            return None
+        operations = []
+        for number, *names in state.unfinished:
+            if number > MAX_TIME_NS or not all(0 < name < len(self._names) for name in names):
+                return None
+            communicator, function = (self._names[name][:MAX_LABEL_CHARS] for name in names)
+            operations.append(Operation(communicator, function, number))
+        return tuple(operations)
 
     def _learn_names(self, names_bytes: int) -> None:
         if names_bytes <= self._names_bytes or len(self._names) >= 2**16:

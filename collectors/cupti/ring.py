@@ -52,6 +52,8 @@ _LIVE, _LIVE_AT = struct.Struct(f"<{7 + len(LOSSES)}Q"), 64
 _AGENTS, _AGENTS_AT = struct.Struct("<4Q"), 192
 _TEXTS, _TEXTS_AT = struct.Struct("64s192s3584s"), 256
 _VISIBLE_GPUS_AT = 52
+_UNFINISHED, _UNFINISHED_AT = struct.Struct("<2Q1024s"), 4096
+_OPERATION = struct.Struct("<QII")
 _ALL_BITS = 2**64 - 1
 _MOST_NAME_BYTES = 64 * 2**20
 
@@ -87,6 +89,8 @@ class State:
     lost: dict[str, int]
     stopped: str
     """One of STOPS."""
+    unfinished: list[tuple[int, int, int]] | None
+    """Each operation's number, and the names of its communicator and function. None if they are not counted."""
 
 
 class Ring:
@@ -152,13 +156,9 @@ class Ring:
         return locked(self._file)
 
     def state(self) -> State:
-        # Two reads that agree are not torn, and their head was read after their watermark.
-        data = b""
-        for _ in range(100):
-            data, before = self._read(_LIVE_AT, _LIVE.size), data
-            if data == before:
-                break
-        values = _LIVE.unpack(data)
+        unfinished = self._unfinished()  # first, so that `names_bytes` covers its names
+        # Their head was read after their watermark.
+        values = _LIVE.unpack(self._read_settled(_LIVE_AT, _LIVE.size))
         phase, head, names_bytes, time_ns, watermark_ns, outstanding_ns, *lost, stopped = values
         sensible = (
             phase <= Phase.CLOSED
@@ -170,7 +170,23 @@ class Ring:
         if not sensible:
             raise BadRingError(self.path, "garbled", "its positions make no sense")
         losses = dict(zip(LOSSES, lost, strict=True))
-        return State(phase, head, names_bytes, time_ns, watermark_ns, outstanding_ns, losses, STOPS[stopped])
+        return State(
+            phase,
+            head,
+            names_bytes,
+            time_ns,
+            watermark_ns,
+            outstanding_ns,
+            losses,
+            STOPS[stopped],
+            unfinished,
+        )
+
+    def _unfinished(self) -> list[tuple[int, int, int]] | None:
+        if self._rows_at <= _UNFINISHED_AT:
+            return None
+        revision, count, listed = _UNFINISHED.unpack(self._read_settled(_UNFINISHED_AT, _UNFINISHED.size))
+        return list(_OPERATION.iter_unpack(listed))[:count] if revision and not revision % 2 else None
 
     def about(self) -> tuple[str, str, dict[str, str]]:
         """The GPU's UUID and model, which are empty while it is opening, and the process's variables."""
@@ -203,6 +219,15 @@ class Ring:
         """Lets the collector write over the rows before `tail`, and a later agent start there."""
         os.pwrite(self._file, _AGENTS.pack(tail, tail ^ _ALL_BITS, garbled, self.apart), _AGENTS_AT)
         self.tail, self.garbled = tail, garbled
+
+    def _read_settled(self, offset: int, size: int) -> bytes:
+        """Two reads that agree are not torn."""
+        data = b""
+        for _ in range(100):
+            data, before = self._read(offset, size), data
+            if data == before:
+                break
+        return data
 
     def _read(self, offset: int, size: int) -> bytes:
         data = os.pread(self._file, size, offset)

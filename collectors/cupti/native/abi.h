@@ -1,8 +1,9 @@
-/* The little of CUPTI's and NVTX's binary interfaces that we use, so that the library builds with no CUDA
- * toolkit. tests/collectors/cupti/double/abi.c pins all of it to NVIDIA's headers for CUDA 12 and 13.
+/* The little of CUPTI's, NVTX's and NCCL's binary interfaces that we use, so that the library builds with no CUDA
+ * toolkit. tests/collectors/cupti/double/abi.c pins CUPTI's and NVTX's to NVIDIA's headers for CUDA 12 and 13.
  * A record here is only the front of NVIDIA's: never take its size. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -103,4 +104,46 @@ struct js_nvtx_event {
     uint16_t version, size;
     uint32_t unused[7], text_type;
     const void *text;
+};
+
+/* Version 5 of NCCL's profiler plugin, which NCCL takes from 2.28 on. */
+enum { JS_NCCL_GROUP = 1 << 0, JS_NCCL_COLL = 1 << 1, JS_NCCL_P2P = 1 << 2, JS_NCCL_GROUP_API = 1 << 8 };
+enum { JS_NCCL_COLL_API = 1 << 9, JS_NCCL_P2P_API = 1 << 10, JS_NCCL_KERNEL_LAUNCH = 1 << 11 };
+
+struct js_nccl_event {
+    uint64_t type;
+    void *parent;
+    int rank;
+    union {
+        struct {
+            bool captured;
+        } group_api;
+        struct {
+            uint64_t unused_number;
+            const char *function;
+            const void *unused_buffers[2];
+            size_t count;
+            int unused_root;
+            const char *type;
+            const void *unused[3];
+            void *group;
+        } coll;
+        struct {
+            const char *function;
+            const void *unused_buffer;
+            const char *type;
+            size_t count;
+            int peer;
+            void *group;
+        } p2p;
+    };
+};
+
+struct js_nccl_plugin {
+    const char *name;
+    int (*init)(void **context, uint64_t hash, int *mask, const char *name, int nodes, int size, int rank, void *log);
+    int (*start)(void *context, void **handle, const struct js_nccl_event *event);
+    int (*stop)(void *handle);
+    int (*state)(void *handle, int state, void *details);
+    int (*finalize)(void *context);
 };

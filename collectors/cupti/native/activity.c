@@ -52,6 +52,7 @@ static void take_kernel(const struct js_kernel *kernel, uint32_t buffer) {
         .grid_z = (uint16_t)kernel->grid[2],
         .block = {(uint16_t)kernel->block[0], (uint16_t)kernel->block[1], (uint16_t)kernel->block[2]},
     };
+    nccl_label(kernel->correlation, &row);
     put(kernel->device, kernel->correlation, &row);
 }
 
@@ -136,6 +137,8 @@ bool activity_unfinished(uint8_t *buffer, size_t size, uint64_t now_ns) {
         uint32_t kind = *(const uint32_t *)record;
 #define UNFINISHED(work, launch) (work->launch && !times_plausible(work->start, work->end, now_ns))
         if (kind == JS_KERNEL) found |= UNFINISHED(kernel, correlation);
+        if (kind == JS_KERNEL && kernel->start < kernel->end && !UNFINISHED(kernel, correlation))
+            nccl_finished(kernel->correlation);
         if (kind == JS_GRAPH) found |= UNFINISHED(graph, correlation);
         if (kind == JS_MEMCPY || kind == JS_MEMSET) found |= UNFINISHED(copy, correlation);
         if (kind == JS_PEER_COPY) found |= UNFINISHED(copy, peer_correlation);

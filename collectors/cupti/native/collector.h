@@ -44,6 +44,7 @@ void driver_bind(void);
 enum stop cupti_subscribe(void **subscriber, js_on_call *callback);
 const char *cupti_error(int result);
 uint32_t driver_device_count(void);
+int driver_current_device(void);
 uint64_t driver_devices_in_use(void);
 void driver_describe(uint32_t device, char *gpu, size_t gpu_size, char *model, size_t model_size);
 
@@ -63,6 +64,7 @@ void random_bytes(uint8_t bytes[16]);
 bool names_open(size_t capacity);
 uint16_t name_of(const char *text);
 uint16_t name_of_range(const char *text);
+uint16_t name_of_communicator(const char *text);
 uint16_t name_of_kernel(const char *text, uint32_t buffer);
 const char *names_text(size_t *bytes);
 
@@ -79,6 +81,7 @@ void rings_unlock(void);
 uint64_t rings_devices(void);
 void ring_open(uint32_t device);
 void ring_put(uint32_t device, struct row *row);
+void ring_put_unfinished(uint32_t device, const struct ring_operation *operations, size_t count);
 void rings_put(struct row *row);
 void rings_beat(struct heartbeat beat);
 void rings_close(void);
@@ -106,6 +109,16 @@ int range_push(const void *domain, const char *text, bool recorded);
 int range_pop(const void *domain);
 uint16_t range_innermost(void);
 void ranges_drain(uint64_t now_ns);
+
+/* nccl_choice.c */
+bool nccl_plugin_chosen(void);
+
+/* nccl.c */
+bool nccl_prepare(void);
+void nccl_launching(uint32_t correlation);
+void nccl_label(uint32_t correlation, struct row *row);
+void nccl_finished(uint32_t correlation);
+void nccl_publish(uint64_t watermark_ns);
 
 /* launches.c */
 js_on_call on_driver_call;

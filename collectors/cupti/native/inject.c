@@ -46,6 +46,7 @@ static void *send_heartbeats(void *unused) {
             stopped ? (struct heartbeat){now_ns, stopped_ns, 0, stopped} : tracing_heartbeat(now_ns);
         rings_lock();
         if (was_tracing) ranges_drain(now_ns);
+        if (!stopped) nccl_publish(beat.watermark_ns);
         rings_beat(beat);
         rings_unlock();
     }

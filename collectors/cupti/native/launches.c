@@ -1,5 +1,6 @@
 /* Launch and allocation calls, traced only if JITTERSCOPE_LAUNCHES is set. The CUDA runtime makes them all
- * through the driver, under the same correlation number, so the driver's are enough. */
+ * through the driver, under the same correlation number, so the driver's are enough. The NCCL plugin needs only the
+ * one call with which NCCL launches. */
 #include "collector.h"
 
 enum { MOST_CALLS = 2048, LAUNCHES = 1 << 19 };
@@ -25,11 +26,12 @@ static enum role role_of(const char *name) {
 /* Calls are chosen by name, so that the variants that a later CUDA adds are traced too. */
 void launches_enable(void *subscriber) {
     if (switched_on("JITTERSCOPE_LAUNCHES")) launches = calloc(LAUNCHES, sizeof *launches);
-    for (uint32_t id = 1; launches && id < MOST_CALLS; id++) {
+    bool for_nccl = nccl_prepare();
+    for (uint32_t id = 1; (launches || for_nccl) && id < MOST_CALLS; id++) {
         const char *name = NULL;
-        if (cupti.GetCallbackName(JS_DRIVER_DOMAIN, id, &name) == JS_OK && name &&
-            (roles[id] = role_of(name)))
-            cupti.EnableCallback(1, subscriber, JS_DRIVER_DOMAIN, id);
+        if (cupti.GetCallbackName(JS_DRIVER_DOMAIN, id, &name) != JS_OK || !name) continue;
+        if (launches || skip(&(const char *){name}, "cuLaunchKernelEx")) roles[id] = role_of(name);
+        if (roles[id]) cupti.EnableCallback(1, subscriber, JS_DRIVER_DOMAIN, id);
     }
     cupti.EnableCallback(1, subscriber, JS_DRIVER_DOMAIN, JS_DEVICE_GET_COUNT);
 }
@@ -45,6 +47,8 @@ void on_driver_call(void *user, uint32_t domain, uint32_t id, const void *data) 
         if (entering) range_push(roles, call->function, true);
         else range_pop(roles);
     } else if (roles[id] == LAUNCH && entering) {
+        nccl_launching(call->correlation);
+        if (!launches) return;
         struct launch *launch = &launches[call->correlation % LAUNCHES];
         atomic_store_explicit(&launch->key, 0, memory_order_relaxed);
         atomic_store_explicit(&launch->time_ns, clock_now(), memory_order_release);

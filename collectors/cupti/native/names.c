@@ -8,7 +8,7 @@ enum { MOST_NAMES = UINT16_MAX, SLOTS = 1 << 17, LONGEST = 16384, LONGEST_RANGE 
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char *text;
-static size_t capacity, range_bytes;
+static size_t capacity, limited_bytes;
 static _Atomic size_t used;
 static uint32_t count, offsets[MOST_NAMES];
 static uint16_t slots[SLOTS];
@@ -36,21 +36,21 @@ static uint32_t hash_of(const char *name, size_t length) {
     return (uint32_t)(hash >> 32);
 }
 
-static uint16_t intern(const char *name, bool range) {
+static uint16_t intern(const char *name, bool limited) {
     size_t length = strnlen(name, LONGEST);
     uint32_t hash = hash_of(name, length);
     pthread_mutex_lock(&lock);
     uint16_t *slot;
     while (*(slot = &slots[hash++ % SLOTS]) && strncmp(text + offsets[*slot], name, LONGEST)) {}
-    /* A job can make up range names without end, and they must leave room for its kernels. */
-    bool allowed = !range || (range_bytes < capacity / 4 && range_bytes < MOST_NAMES / 4 * LONGEST_RANGE);
+    /* A job can make ranges and communicators without end, and they must leave room for its kernels. */
+    bool allowed = !limited || (limited_bytes < capacity / 4 && limited_bytes < MOST_NAMES / 4 * LONGEST_RANGE);
     if (!*slot && allowed && count < MOST_NAMES && used + length < capacity) {
         memcpy(text + used, name, length);
         text[used + length] = 0;
         offsets[count] = (uint32_t)used;
         *slot = (uint16_t)count++;
         used += length + 1;
-        range_bytes += range ? LONGEST_RANGE : 0;
+        limited_bytes += limited ? LONGEST_RANGE : 0;
     }
     uint16_t number = *slot;
     pthread_mutex_unlock(&lock);
@@ -58,6 +58,8 @@ static uint16_t intern(const char *name, bool range) {
 }
 
 uint16_t name_of(const char *name) { return intern(name, false); }
+
+uint16_t name_of_communicator(const char *name) { return intern(name, true); }
 
 /* Leaves out what makes every range's name new: PyTorch's ", seq = 7, op_id = 9", and long numbers. */
 uint16_t name_of_range(const char *name) {

@@ -8,6 +8,7 @@ struct js_cupti cupti;
 void *cupti_library;
 
 static struct {
+    int (*cuCtxGetDevice)(int *device);
     int (*cuDeviceGetCount)(int *count);
     int (*cuDeviceGet)(int *device, int ordinal);
     int (*cuDevicePrimaryCtxGetState)(int device, unsigned *flags, int *is_active);
@@ -35,6 +36,7 @@ static bool bind_cupti(void *library) {
 void driver_bind(void) {
     void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     if (!library) return;
+    BIND(driver, "", cuCtxGetDevice);
     BIND(driver, "", cuDeviceGetCount);
     BIND(driver, "", cuDeviceGet);
     BIND(driver, "", cuDevicePrimaryCtxGetState);
@@ -87,6 +89,11 @@ enum stop cupti_subscribe(void **subscriber, js_on_call *callback) {
 uint32_t driver_device_count(void) {
     int count;
     return driver.cuDeviceGetCount && !driver.cuDeviceGetCount(&count) ? (uint32_t)count : 0;
+}
+
+int driver_current_device(void) {
+    int device;
+    return driver.cuCtxGetDevice && !driver.cuCtxGetDevice(&device) ? device : -1;
 }
 
 /* A bit for each GPU on which the process has the context that the CUDA runtime uses. */

@@ -188,6 +188,15 @@ void rings_unlock(void) {
     pthread_mutex_unlock(&lock);
 }
 
+void ring_put_unfinished(uint32_t device, const struct ring_operation *operations, size_t listed) {
+    struct ring_header *header = rings[device].header;
+    publish(&rings[device]); /* their names first */
+    header->revision++;
+    header->unfinished_count = listed;
+    memcpy(header->unfinished, operations, listed * sizeof *operations);
+    header->revision++;
+}
+
 /* The header's values hold for the whole ring, and a heartbeat row's for the rows before it: an agent that is
  * behind needs those. */
 void rings_beat(struct heartbeat beat) {

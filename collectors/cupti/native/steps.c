@@ -80,7 +80,7 @@ static const char *after(const char *text, const char *const *words) {
  * that is seen is the only one from then on, and ranges within a step are no steps. */
 static bool begin_if_named_like_a_step(const char *range) {
     static const char *const prefixes[] = {"profiler", "training", "train", "global", NULL};
-    static const char *const nouns[] = {"step", "iteration", "iter", NULL};
+    static const char *const nouns[] = {"step", "iteration", "iter", "scheduler.run_batch" /* SGLang */, NULL};
     static const char separators[] = " _-#:=([";
     static _Atomic uint32_t chosen;
     const char *rest = after(range, prefixes);

@@ -117,6 +117,7 @@ def test_work_belongs_to_the_step_that_launched_it_however_late_it_runs(sanitize
         ("train_step 3", 3),
         ("Iteration: 7", 7),
         ("iter(12)", 12),
+        ("scheduler.run_batch", 0),
         ("Optimizer.step#Adam.step", -1),
         ("step_size", -1),
         ("iterate", -1),

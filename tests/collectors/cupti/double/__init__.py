@@ -87,6 +87,10 @@ class Double:
             cc(*self.flags, "-shared", HERE / source, *flags, "-o", path, "-ldl")
         return path
 
+    def nccl(self):
+        """The start of a script's line that calls the double of NCCL."""
+        return f"call {self.library('libnccl.so.2', 'nccl.c', self.folder / 'libcuda.so.1')}"
+
     @property
     def command(self):
         # ThreadSanitizer cannot lay out its memory under the wider address randomisation of new kernels.

@@ -228,7 +228,7 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
 #define NAMED(call) [CUPTI_DRIVER_TRACE_CBID_##call] = #call
     static const char *const names[CUPTI_DRIVER_TRACE_CBID_SIZE] = {
         NAMED(cuDeviceGet),     NAMED(cuDeviceGetCount), NAMED(cuLaunchKernel), NAMED(cuGraphLaunch),
-        NAMED(cuMemsetD8Async), NAMED(cuMemcpyAsync),    NAMED(cuMemAlloc_v2)};
+        NAMED(cuMemsetD8Async), NAMED(cuMemcpyAsync),    NAMED(cuMemAlloc_v2), NAMED(cuLaunchKernelEx)};
     *name = id < CUPTI_DRIVER_TRACE_CBID_SIZE ? names[id] : NULL;
     return *name ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }

@@ -38,10 +38,12 @@ extern _Atomic CUpti_TimestampCallbackFunc double_timestamp; /* takes the wall c
 extern _Atomic uint32_t double_correlation;
 extern _Atomic uint64_t double_dropped, double_callback_ns;
 extern atomic_bool double_flush_blocks;
+extern _Thread_local int double_current_device;
 extern _Thread_local bool double_in_buffer_callback;
 
 uint64_t double_now(void);
 void double_launch(struct work *work);
+void double_launch_ex(struct work *work); /* NULL for a launch that gives no kernel */
 void double_allocate(uint64_t until_ns);
 
 #define RULE(holds, text) \

@@ -8,6 +8,7 @@ _Atomic(const struct tool *) double_tool;
 _Atomic uint64_t double_clock_ns, double_dropped, double_callback_ns;
 _Atomic uint32_t double_correlation;
 atomic_bool double_flush_blocks;
+_Thread_local int double_current_device;
 _Thread_local bool double_in_buffer_callback;
 _Atomic CUpti_TimestampCallbackFunc double_timestamp;
 static atomic_bool ready, has_context[8];
@@ -45,6 +46,8 @@ void double_launch(struct work *work) {
     else CALL(cuMemcpyAsync, work, 0);
 }
 
+void double_launch_ex(struct work *work) { CALL(cuLaunchKernelEx, work, 0); }
+
 void double_allocate(uint64_t until_ns) { CALL(cuMemAlloc_v2, NULL, until_ns); }
 
 /* For Python programs. */
@@ -79,6 +82,11 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
     return *flags = 0, *active = has_context[device], CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+    CALL(cuCtxGetDevice, NULL, 0);
+    return *device = double_current_device, CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
