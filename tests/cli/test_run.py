@@ -52,7 +52,8 @@ def test_a_recorded_trace_analyzes_like_the_recording_that_was_replayed(run, dou
     live, recorded = (
         json.loads(jitterscope("analyze", path, "--json", "--job", "j").stdout) for path in (trace, original)
     )
-    live["sources"][0]["gpu"] = recorded["sources"][0]["gpu"]
+    assert live["sources"][0]["host"] == os.uname().nodename
+    live["sources"][0] |= {part: recorded["sources"][0][part] for part in ("host", "gpu")}
     for part in ("sources", "kernels", "bottleneck", "skipped"):
         assert live[part] == recorded[part]
     assert not list((tmp_path / "rings").iterdir())

@@ -141,7 +141,8 @@ struct js_nccl_event {
 
 struct js_nccl_plugin {
     const char *name;
-    int (*init)(void **context, uint64_t hash, int *mask, const char *name, int nodes, int size, int rank, void *log);
+    int (*init)(void **context, uint64_t hash, int *mask, const char *name, int nodes, int size, int rank,
+                void *log);
     int (*start)(void *context, void **handle, const struct js_nccl_event *event);
     int (*stop)(void *handle);
     int (*state)(void *handle, int state, void *details);

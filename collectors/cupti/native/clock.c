@@ -5,7 +5,7 @@
 #define DAY_NS (24 * 3600 * SECOND)
 
 static atomic_bool attached;
-static uint64_t wall_lead_ns;        /* over the monotonic clock, at the start */
+static uint64_t wall_lead_ns;          /* over the monotonic clock, at the start */
 static _Atomic uint64_t cupti_lead_ns; /* the same of CUPTI's clock, when last seen */
 static clockid_t cupti_default = CLOCK_REALTIME;
 
@@ -23,14 +23,18 @@ static bool differ(uint64_t one_ns, uint64_t other_ns, uint64_t by_ns) {
     return one_ns - other_ns > by_ns && other_ns - one_ns > by_ns;
 }
 
-void clock_prepare(void) { cupti_lead_ns = wall_lead_ns = read_clock(CLOCK_REALTIME) - read_clock(CLOCK_MONOTONIC); }
+void clock_prepare(void) {
+    cupti_lead_ns = wall_lead_ns = read_clock(CLOCK_REALTIME) - read_clock(CLOCK_MONOTONIC);
+}
 
 /* Before any activity is enabled. */
 void clock_attach(void) {
-    if (!differ(cupti_now(), read_clock(CLOCK_MONOTONIC_RAW), SECOND)) cupti_default = CLOCK_MONOTONIC_RAW; /* WSL */
+    if (!differ(cupti_now(), read_clock(CLOCK_MONOTONIC_RAW), SECOND))
+        cupti_default = CLOCK_MONOTONIC_RAW; /* WSL */
     attached = true;
     int result = cupti.ActivityRegisterTimestampCallback(timestamp_for_cupti);
-    if (result != JS_OK) say("CUPTI keeps the wall clock, so setting that will shift times: %s", cupti_error(result));
+    if (result != JS_OK)
+        say("CUPTI keeps the wall clock, so setting that will shift times: %s", cupti_error(result));
     uint64_t now_ns = cupti_now();
     if (now_ns) cupti_lead_ns = now_ns - read_clock(CLOCK_MONOTONIC);
 }
@@ -53,5 +57,6 @@ bool clock_replaced(void) {
 
 /* Whether GPU work can have had these times. CUPTI gives zeros where it has none, and after a fault anything. */
 bool times_plausible(uint64_t start_ns, uint64_t end_ns, uint64_t now_ns) {
-    return start_ns && start_ns <= end_ns && end_ns <= now_ns + 60 * SECOND && start_ns + 7 * DAY_NS >= now_ns;
+    return start_ns && start_ns <= end_ns && end_ns <= now_ns + 60 * SECOND &&
+           start_ns + 7 * DAY_NS >= now_ns;
 }

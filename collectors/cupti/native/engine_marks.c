@@ -18,10 +18,12 @@ static bool vllm_phase(const char **text, const char *name, struct declared_work
 }
 
 static bool vllm_mark(const char *text, struct declared_work *work) {
-    if (skip(&text, "new_")) return read_count(&text) >= 0 && skip(&text, "_cached_") && read_count(&text) >= 0 && !*text;
+    if (skip(&text, "new_"))
+        return read_count(&text) >= 0 && skip(&text, "_cached_") && read_count(&text) >= 0 && !*text;
     if (*text != 'c' && (read_count(&text) < 0 || !skip(&text, "_"))) return false;
     struct declared_work prompts, decodes;
-    if (!vllm_phase(&text, "context_", &prompts) || !vllm_phase(&text, "_generation_", &decodes) || *text) return false;
+    if (!vllm_phase(&text, "context_", &prompts) || !vllm_phase(&text, "_generation_", &decodes) || *text)
+        return false;
     if (prompts.tokens < 0 || decodes.tokens < 0) return true;
     bool has_context = prompts.context >= 0 && decodes.context >= 0;
     *work = (struct declared_work){prompts.tokens + decodes.tokens,
@@ -67,7 +69,8 @@ static bool sglang_mark(const char *text, struct declared_work *work) {
 bool engine_mark(const char *range, struct declared_work *work) {
     *work = UNDECLARED;
     const char *rest = range;
-    bool found = skip(&rest, "execute_") ? vllm_mark(rest, work) : skip(&rest, "step[") && sglang_mark(rest, work);
+    bool found =
+        skip(&rest, "execute_") ? vllm_mark(rest, work) : skip(&rest, "step[") && sglang_mark(rest, work);
     if (work->tokens > INT32_MAX) *work = UNDECLARED;
     return found && strlen(range) <= LONGEST;
 }

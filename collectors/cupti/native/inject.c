@@ -26,10 +26,11 @@ static struct heartbeat tracing_heartbeat(uint64_t now_ns) {
             "this process is not judged until it does");
         said = true;
     }
-    return (struct heartbeat){.now_ns = now_ns,
-                              .watermark_ns = held.since_ns > WATERMARK_SLACK_NS ? held.since_ns - WATERMARK_SLACK_NS : 0,
-                              .outstanding_ns = held.outstanding_ns,
-                              .stopped = held.unexplained ? STOPPED_BUFFERS_HELD : TRACING};
+    return (struct heartbeat){
+        .now_ns = now_ns,
+        .watermark_ns = held.since_ns > WATERMARK_SLACK_NS ? held.since_ns - WATERMARK_SLACK_NS : 0,
+        .outstanding_ns = held.outstanding_ns,
+        .stopped = held.unexplained ? STOPPED_BUFFERS_HELD : TRACING};
 }
 
 /* A thread of its own, because a flush may block behind a stuck GPU just when heartbeats matter most. */

@@ -27,12 +27,12 @@ typedef int any_function(void *, void *, void *, void *, void *, void *);
 
 static void (*notify)(void);
 
-#define REPLACEMENT(name)                                                               \
-    static any_function *_Atomic real_##name;                                           \
+#define REPLACEMENT(name)                                                                \
+    static any_function *_Atomic real_##name;                                            \
     static int instead_of_##name(void *a, void *b, void *c, void *d, void *e, void *f) { \
-        any_function *real = real_##name;                                               \
-        notify();                                                                       \
-        return real(a, b, c, d, e, f);                                                  \
+        any_function *real = real_##name;                                                \
+        notify();                                                                        \
+        return real(a, b, c, d, e, f);                                                   \
     }
 FUNCTIONS(REPLACEMENT)
 
@@ -48,27 +48,31 @@ struct patching {
 };
 
 /* Writes a word of a loaded object, and leaves its page protected as it was. */
-static bool write_word(const struct dl_phdr_info *object, ElfW(Addr) *word, ElfW(Addr) value) {
+static bool write_word(const struct dl_phdr_info *object, ElfW(Addr) * word, ElfW(Addr) value) {
     uintptr_t page_bytes = (uintptr_t)sysconf(_SC_PAGESIZE), at = (uintptr_t)word, page = at & -page_bytes;
     int protection = 0;
     bool relocated_read_only = false;
-    for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++) {
+    for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum;
+         segment++) {
         uintptr_t begin = object->dlpi_addr + segment->p_vaddr, end = begin + segment->p_memsz;
         if (segment->p_type == PT_LOAD && begin <= at && at < end)
             protection = PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
                          (segment->p_flags & PF_X ? PROT_EXEC : 0);
-        if (segment->p_type == PT_GNU_RELRO && begin <= at && at < (end & -page_bytes)) relocated_read_only = true;
+        if (segment->p_type == PT_GNU_RELRO && begin <= at && at < (end & -page_bytes))
+            relocated_read_only = true;
     }
     if (relocated_read_only) protection = PROT_READ;
     bool writable = protection & PROT_WRITE;
-    if (!protection || (!writable && mprotect((void *)page, page_bytes, protection | PROT_WRITE))) return false;
+    if (!protection || (!writable && mprotect((void *)page, page_bytes, protection | PROT_WRITE)))
+        return false;
     __atomic_store_n(word, value, __ATOMIC_RELEASE);
     if (!writable) mprotect((void *)page, page_bytes, protection);
     return true;
 }
 
 static uintptr_t dynamic_value(const struct dl_phdr_info *object, ElfW(Sxword) tag) {
-    for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++) {
+    for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum;
+         segment++) {
         if (segment->p_type != PT_DYNAMIC) continue;
         for (const ElfW(Dyn) *entry = (void *)(object->dlpi_addr + segment->p_vaddr); entry->d_tag; entry++)
             if (entry->d_tag == tag) return entry->d_un.d_val;
@@ -83,7 +87,7 @@ static void *dynamic_table(const struct dl_phdr_info *object, ElfW(Sxword) tag) 
 }
 
 /* The GNU hash table leads to a name's entry, as the symbol table does not state its length. */
-static ElfW(Sym) *symbol_named(const struct dl_phdr_info *object, const char *name) {
+static ElfW(Sym) * symbol_named(const struct dl_phdr_info *object, const char *name) {
     const uint32_t *table = dynamic_table(object, DT_GNU_HASH);
     ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
     const char *strings = dynamic_table(object, DT_STRTAB);
@@ -111,7 +115,8 @@ static int redirect_exports(struct dl_phdr_info *object, size_t size, void *data
     return 1;
 }
 
-static void redirect_relocations(struct dl_phdr_info *object, ElfW(Sxword) table, ElfW(Sxword) bytes, bool *failed) {
+static void redirect_relocations(struct dl_phdr_info *object, ElfW(Sxword) table, ElfW(Sxword) bytes,
+                                 bool *failed) {
     const ElfW(Rela) *relocations = dynamic_table(object, table);
     const ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
     const char *strings = dynamic_table(object, DT_STRTAB);
@@ -121,7 +126,7 @@ static void redirect_relocations(struct dl_phdr_info *object, ElfW(Sxword) table
         if (strncmp(strings + symbols[ELF64_R_SYM(relocations[at].r_info)].st_name, "cupti", 5)) continue;
         ElfW(Addr) *slot = (void *)(object->dlpi_addr + relocations[at].r_offset);
         for (size_t i = 0; i < COUNT(REDIRECTED); i++)
-            if (*slot && *slot == (ElfW(Addr))*REDIRECTED[i].real)
+            if (*slot && *slot == (ElfW(Addr)) * REDIRECTED[i].real)
                 *failed |= !write_word(object, slot, (ElfW(Addr))REDIRECTED[i].replacement);
     }
 }

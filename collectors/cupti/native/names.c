@@ -41,9 +41,11 @@ static uint16_t intern(const char *name, bool limited) {
     uint32_t hash = hash_of(name, length);
     pthread_mutex_lock(&lock);
     uint16_t *slot;
-    while (*(slot = &slots[hash++ % SLOTS]) && strncmp(text + offsets[*slot], name, LONGEST)) {}
+    while (*(slot = &slots[hash++ % SLOTS]) && strncmp(text + offsets[*slot], name, LONGEST)) {
+    }
     /* A job can make ranges and communicators without end, and they must leave room for its kernels. */
-    bool allowed = !limited || (limited_bytes < capacity / 4 && limited_bytes < MOST_NAMES / 4 * LONGEST_RANGE);
+    bool allowed =
+        !limited || (limited_bytes < capacity / 4 && limited_bytes < MOST_NAMES / 4 * LONGEST_RANGE);
     if (!*slot && allowed && count < MOST_NAMES && used + length < capacity) {
         memcpy(text + used, name, length);
         text[used + length] = 0;

@@ -115,7 +115,9 @@ static struct group *group_for(uint64_t id, uint64_t key, const struct communica
 /* Names an API event together with a communicator. 0 if there is no such event, or it is being captured. */
 static uint64_t call_key(const void *api_handle, const struct communicator *communicator) {
     uintptr_t handle = (uintptr_t)api_handle;
-    return (handle & (API_HANDLE | CAPTURED)) == API_HANDLE ? handle >> 2 << 20 | communicator->serial % (1 << 20) : 0;
+    return (handle & (API_HANDLE | CAPTURED)) == API_HANDLE
+               ? handle >> 2 << 20 | communicator->serial % (1 << 20)
+               : 0;
 }
 
 /* From CUPTI's callback at the start of cuLaunchKernelEx. */
@@ -128,7 +130,8 @@ void nccl_launching(uint32_t correlation) {
     pthread_mutex_lock(&lock);
     if (end_launch - oldest_launch == LAUNCHES) oldest_launch++;
     uint64_t at = end_launch++;
-    for (; at > oldest_launch && before(correlation, LAUNCH(at - 1)->correlation); at--) *LAUNCH(at) = *LAUNCH(at - 1);
+    for (; at > oldest_launch && before(correlation, LAUNCH(at - 1)->correlation); at--)
+        *LAUNCH(at) = *LAUNCH(at - 1);
     *LAUNCH(at) = this_thread.launch;
     call_for(this_thread.launch.call)->launches++;
     pthread_mutex_unlock(&lock);
@@ -148,7 +151,8 @@ static void add_operation(struct communicator *communicator, const struct js_ncc
     const char *function = collective ? event->coll.function : event->p2p.function;
     int peer = collective ? NO_PEER : event->p2p.peer;
     if (!key || !id || !function || (!collective && (peer < 0 || peer >= communicator->size))) return;
-    uint64_t bytes = collective ? bytes_of(event->coll.count, event->coll.type) : bytes_of(event->p2p.count, event->p2p.type);
+    uint64_t bytes = collective ? bytes_of(event->coll.count, event->coll.type)
+                                : bytes_of(event->p2p.count, event->p2p.type);
     /* Bytes are the input's, as in PyTorch's traces. This one function counts its output. */
     if (!strcmp(function, "ReduceScatter")) bytes *= (uint64_t)communicator->size;
     uint16_t name = name_of(function);
@@ -167,16 +171,19 @@ static void add_operation(struct communicator *communicator, const struct js_ncc
     pthread_mutex_unlock(&lock);
 }
 
-static int on_init(void **context, uint64_t hash, int *mask, const char *name, int nodes, int size, int rank, void *log) {
+static int on_init(void **context, uint64_t hash, int *mask, const char *name, int nodes, int size, int rank,
+                   void *log) {
     (void)name, (void)nodes, (void)log;
     struct communicator *communicator =
-        active && tables && size > 0 ? calloc(1, sizeof *communicator + (size_t)size * sizeof(uint64_t)) : NULL;
+        active && tables && size > 0 ? calloc(1, sizeof *communicator + (size_t)size * sizeof(uint64_t))
+                                     : NULL;
     /* An error would make NCCL warn. With no context it calls on, and we do nothing. */
     if (!(*context = communicator)) return 0;
-    *communicator = (struct communicator){.hash = hash, .serial = ++last_id, .rank = rank, .size = size, .device = -1};
+    *communicator =
+        (struct communicator){.hash = hash, .serial = ++last_id, .rank = rank, .size = size, .device = -1};
     in_use = true;
-    int events = JS_NCCL_GROUP | JS_NCCL_COLL | JS_NCCL_P2P | JS_NCCL_GROUP_API | JS_NCCL_COLL_API | JS_NCCL_P2P_API |
-                 JS_NCCL_KERNEL_LAUNCH;
+    int events = JS_NCCL_GROUP | JS_NCCL_COLL | JS_NCCL_P2P | JS_NCCL_GROUP_API | JS_NCCL_COLL_API |
+                 JS_NCCL_P2P_API | JS_NCCL_KERNEL_LAUNCH;
     __atomic_store_n(mask, events, __ATOMIC_RELAXED);
     return 0;
 }
@@ -187,7 +194,8 @@ static int on_start(void *context, void **handle, const struct js_nccl_event *ev
     if (!communicator || !active) return 0;
     switch (event->type) {
         case JS_NCCL_GROUP_API:
-            *handle = (void *)(uintptr_t)(++last_id << 2 | API_HANDLE | (event->group_api.captured ? CAPTURED : 0));
+            *handle =
+                (void *)(uintptr_t)(++last_id << 2 | API_HANDLE | (event->group_api.captured ? CAPTURED : 0));
             break;
         case JS_NCCL_COLL_API:
         case JS_NCCL_P2P_API:
@@ -196,7 +204,8 @@ static int on_start(void *context, void **handle, const struct js_nccl_event *ev
         case JS_NCCL_KERNEL_LAUNCH:
             /* NCCL has made the communicator's GPU the current one. */
             if (communicator->device < 0) communicator->device = driver_current_device();
-            this_thread.launch = (struct launch){.call = call_key(event->parent, communicator), .device = communicator->device};
+            this_thread.launch = (struct launch){.call = call_key(event->parent, communicator),
+                                                 .device = communicator->device};
             this_thread.inside = this_thread.launch.call;
             this_thread.awaits_group = false;
             *handle = (void *)LAUNCH_HANDLE;
@@ -216,17 +225,21 @@ static int on_stop(void *handle) {
     return 0;
 }
 
-static int on_state(void *handle, int state, void *details) { return (void)handle, (void)state, (void)details, 0; }
+static int on_state(void *handle, int state, void *details) {
+    return (void)handle, (void)state, (void)details, 0;
+}
 static int on_finalize(void *context) { return free(context), 0; }
 
-EXPORTED const struct js_nccl_plugin ncclProfiler_v5 = {"jitterscope", on_init, on_start, on_stop, on_state, on_finalize};
+EXPORTED const struct js_nccl_plugin ncclProfiler_v5 = {"jitterscope", on_init,  on_start,
+                                                        on_stop,       on_state, on_finalize};
 
 /* NCCL gives only a communicator's own ranks, so a send or receive gets a name for its pair, the same at both ends. */
 static uint16_t name_for(uint64_t hash, int rank, int peer) {
     char text[48];
     int length = snprintf(text, sizeof text, "%016llx", (unsigned long long)hash);
     if (peer != NO_PEER)
-        snprintf(text + length, sizeof text - (size_t)length, ":%d-%d", rank < peer ? rank : peer, rank < peer ? peer : rank);
+        snprintf(text + length, sizeof text - (size_t)length, ":%d-%d", rank < peer ? rank : peer,
+                 rank < peer ? peer : rank);
     return name_of_communicator(text);
 }
 
@@ -271,14 +284,18 @@ static int by_age(const void *one, const void *other) {
 static size_t list_operations(struct listed *list, size_t count, int device, bool newest) {
     for (uint64_t step = 0; step < end_launch - oldest_launch && count < MOST_UNFINISHED; step++) {
         uint64_t at = newest ? end_launch - 1 - step : oldest_launch + step;
-        const struct group *group = LAUNCH(at)->finished || LAUNCH(at)->device != device ? NULL : group_of(LAUNCH(at));
+        const struct group *group =
+            LAUNCH(at)->finished || LAUNCH(at)->device != device ? NULL : group_of(LAUNCH(at));
         if (!group) continue;
-        for (uint64_t i = 0; group->first_operation + i < group->end_operation && count < MOST_UNFINISHED; i++) {
+        for (uint64_t i = 0; group->first_operation + i < group->end_operation && count < MOST_UNFINISHED;
+             i++) {
             uint64_t index = newest ? group->end_operation - 1 - i : group->first_operation + i;
-            struct listed entry = {at, index, group->hash, group->rank, tables->operations[index % OPERATIONS]};
+            struct listed entry = {at, index, group->hash, group->rank,
+                                   tables->operations[index % OPERATIONS]};
             bool wanted = entry.operation.group == group->id;
             for (size_t other = 0; wanted && other < count; other++)
-                wanted = newest ? list[other].hash != entry.hash || list[other].operation.peer != entry.operation.peer
+                wanted = newest ? list[other].hash != entry.hash ||
+                                      list[other].operation.peer != entry.operation.peer
                                 : list[other].index != index;
             if (wanted) list[count++] = entry;
         }
@@ -290,7 +307,8 @@ static size_t list_operations(struct listed *list, size_t count, int device, boo
 void nccl_publish(uint64_t watermark_ns) {
     if (!in_use) return;
     pthread_mutex_lock(&lock);
-    while (oldest_launch < end_launch && (LAUNCH(oldest_launch)->delivered || LAUNCH(oldest_launch)->time_ns < watermark_ns))
+    while (oldest_launch < end_launch &&
+           (LAUNCH(oldest_launch)->delivered || LAUNCH(oldest_launch)->time_ns < watermark_ns))
         oldest_launch++;
     pthread_mutex_unlock(&lock);
     for (int device = 0; device < MOST_DEVICES; device++) {
@@ -302,9 +320,9 @@ void nccl_publish(uint64_t watermark_ns) {
         qsort(list, count, sizeof *list, by_age);
         struct ring_operation operations[MOST_UNFINISHED];
         for (size_t i = 0; i < count; i++)
-            operations[i] = (struct ring_operation){list[i].operation.number,
-                                                    name_for(list[i].hash, list[i].rank, list[i].operation.peer),
-                                                    list[i].operation.name};
+            operations[i] = (struct ring_operation){
+                list[i].operation.number, name_for(list[i].hash, list[i].rank, list[i].operation.peer),
+                list[i].operation.name};
         ring_put_unfinished((uint32_t)device, operations, count);
     }
 }

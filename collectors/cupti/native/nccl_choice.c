@@ -43,7 +43,9 @@ static bool find_setting(struct setting *setting) {
            any_part("/etc/nccl.conf", '\n', sets, setting);
 }
 
-static bool names_a_profiler(const char *text, void *unused) { return (void)unused, strstr(text, "ncclProfiler_v"); }
+static bool names_a_profiler(const char *text, void *unused) {
+    return (void)unused, strstr(text, "ncclProfiler_v");
+}
 static bool has_profiler(const char *path) { return any_part(path, 0, names_a_profiler, NULL); }
 
 static bool cached_with_profiler(const char *path, void *name) {
@@ -54,9 +56,11 @@ static bool cached_with_profiler(const char *path, void *name) {
 static bool finds_profiler(const char *name) {
     if (strchr(name, '/')) return has_profiler(name);
     char path[PATH_MAX];
-    void *caller = find_loaded("libnccl", path) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : dlopen(NULL, RTLD_LAZY);
+    void *caller =
+        find_loaded("libnccl", path) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : dlopen(NULL, RTLD_LAZY);
     Dl_serinfo size, *folders = NULL;
-    if (caller && !dlinfo(caller, RTLD_DI_SERINFOSIZE, &size) && (folders = malloc(size.dls_size + sizeof size)))
+    if (caller && !dlinfo(caller, RTLD_DI_SERINFOSIZE, &size) &&
+        (folders = malloc(size.dls_size + sizeof size)))
         *folders = size;
     bool found = false, listed = folders && !dlinfo(caller, RTLD_DI_SERINFO, folders);
     const Dl_serpath *folder = listed ? folders->dls_serpath : NULL;
@@ -102,6 +106,7 @@ bool nccl_plugin_chosen(void) {
     if (!switched_on("JITTERSCOPE_NCCL")) return false;
     struct setting chosen = {.name = VARIABLE};
     const char *other = other_plugin(&chosen);
-    if (other) say("not labelling NCCL's kernels: NCCL takes one profiler plugin, and is set to use %.300s", other);
+    if (other)
+        say("not labelling NCCL's kernels: NCCL takes one profiler plugin, and is set to use %.300s", other);
     return !other && add_to_environment(VARIABLE, self.dli_fname);
 }

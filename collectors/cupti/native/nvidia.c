@@ -29,8 +29,8 @@ static bool bind_cupti(void *library) {
            CUPTI(Unsubscribe) && CUPTI(EnableCallback) && CUPTI(GetCallbackName) &&
            CUPTI(ActivityRegisterCallbacks) && CUPTI(ActivityRegisterTimestampCallback) &&
            CUPTI(ActivityGetAttribute) && CUPTI(ActivitySetAttribute) && CUPTI(ActivityEnable) &&
-           CUPTI(ActivityDisable) && CUPTI(ActivityFlushAll) &&
-           CUPTI(ActivityGetNextRecord) && CUPTI(ActivityGetNumDroppedRecords);
+           CUPTI(ActivityDisable) && CUPTI(ActivityFlushAll) && CUPTI(ActivityGetNextRecord) &&
+           CUPTI(ActivityGetNumDroppedRecords);
 }
 
 void driver_bind(void) {
@@ -100,7 +100,8 @@ int driver_current_device(void) {
 uint64_t driver_devices_in_use(void) {
     uint64_t in_use = 0;
     if (!driver.cuDeviceGet || !driver.cuDevicePrimaryCtxGetState) return 0;
-    for (int ordinal = 0, device; ordinal < MOST_DEVICES && !driver.cuDeviceGet(&device, ordinal); ordinal++) {
+    for (int ordinal = 0, device; ordinal < MOST_DEVICES && !driver.cuDeviceGet(&device, ordinal);
+         ordinal++) {
         int is_active = 0;
         if (!driver.cuDevicePrimaryCtxGetState(device, &(unsigned){0}, &is_active) && is_active)
             in_use |= UINT64_C(1) << ordinal;

@@ -38,7 +38,9 @@ uint64_t read_clock(clockid_t clock) {
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
-void sleep_ns(uint64_t ns) { nanosleep(&(struct timespec){(time_t)(ns / SECOND), (long)(ns % SECOND)}, NULL); }
+void sleep_ns(uint64_t ns) {
+    nanosleep(&(struct timespec){(time_t)(ns / SECOND), (long)(ns % SECOND)}, NULL);
+}
 
 /* Moves past the prefix, if the text has it. */
 bool skip(const char **text, const char *prefix) {

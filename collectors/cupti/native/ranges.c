@@ -40,7 +40,8 @@ static uint64_t start(const char *text, bool recorded, uint16_t *name) {
     uint64_t handle = 0, now_ns = clock_now();
     pthread_mutex_lock(&lock);
     if (open_count < MOST_OPEN) {
-        while (handles[(handle = ++last_handle) % MOST_OPEN]) {}
+        while (handles[(handle = ++last_handle) % MOST_OPEN]) {
+        }
         handles[handle % MOST_OPEN] = handle;
         open_ranges[handle % MOST_OPEN] =
             (struct range){.start_ns = now_ns, .step = step_now(), .name = *name};
@@ -52,7 +53,9 @@ static uint64_t start(const char *text, bool recorded, uint16_t *name) {
     return handle;
 }
 
-uint64_t range_start(const char *text, bool recorded) { return active ? start(text, recorded, &(uint16_t){0}) : 0; }
+uint64_t range_start(const char *text, bool recorded) {
+    return active ? start(text, recorded, &(uint16_t){0}) : 0;
+}
 
 void range_end(uint64_t handle) {
     if (!active || !handle) return;
@@ -137,11 +140,12 @@ void ranges_drain(uint64_t now_ns) {
     pthread_mutex_unlock(&lock);
     now_ns = clock_now(); /* another profiler's clock may have timed the last ones */
     for (struct range *range = ranges; range < ranges + count; range++)
-        rings_put(&(struct row){.type = ROW_RANGE,
-                                .start_ns = times_plausible(range->start_ns, range->end_ns, now_ns) ? range->start_ns : 0,
-                                .end_ns = range->end_ns,
-                                .bytes = range->bytes,
-                                .name = range->name,
-                                .step = range->step,
-                                .stream = UINT32_MAX});
+        rings_put(&(struct row){
+            .type = ROW_RANGE,
+            .start_ns = times_plausible(range->start_ns, range->end_ns, now_ns) ? range->start_ns : 0,
+            .end_ns = range->end_ns,
+            .bytes = range->bytes,
+            .name = range->name,
+            .step = range->step,
+            .stream = UINT32_MAX});
 }

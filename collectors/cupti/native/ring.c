@@ -88,7 +88,8 @@ static void *map(int file) {
     errno = !getrlimit(RLIMIT_FSIZE, &most) && most.rlim_cur < file_bytes ? EFBIG : 0;
     if (errno || flock(file, LOCK_EX | LOCK_NB)) return NULL;
     fchmod(file, file_mode);
-    while ((errno = posix_fallocate(file, 0, (off_t)file_bytes)) == EINTR) {}
+    while ((errno = posix_fallocate(file, 0, (off_t)file_bytes)) == EINTR) {
+    }
     if (errno) return NULL;
     void *memory = mmap(NULL, file_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, file, 0);
     if (memory == MAP_FAILED) return NULL;

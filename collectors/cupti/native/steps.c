@@ -63,7 +63,8 @@ void step_lookup(uint32_t correlation, struct row *row) {
     }
     row->step = (int32_t)(uint32_t)marks[found % MARKS];
     struct declared_work work = declared[found % MARKS];
-    uint64_t context = work.context >= 0 && work.context < (INT64_C(1) << 48) - 1 ? (uint64_t)work.context + 1 : 0;
+    uint64_t context =
+        work.context >= 0 && work.context < (INT64_C(1) << 48) - 1 ? (uint64_t)work.context + 1 : 0;
     row->tokens = (uint32_t)(work.tokens + 1);
     row->prefill = (uint32_t)(work.prefill + 1);
     row->context_low = (uint32_t)context;
@@ -80,7 +81,8 @@ static const char *after(const char *text, const char *const *words) {
  * that is seen is the only one from then on, and ranges within a step are no steps. */
 static bool begin_if_named_like_a_step(const char *range) {
     static const char *const prefixes[] = {"profiler", "training", "train", "global", NULL};
-    static const char *const nouns[] = {"step", "iteration", "iter", "scheduler.run_batch" /* SGLang */, NULL};
+    static const char *const nouns[] = {"step", "iteration", "iter", "scheduler.run_batch" /* SGLang */,
+                                        NULL};
     static const char separators[] = " _-#:=([";
     static _Atomic uint32_t chosen;
     const char *rest = after(range, prefixes);

@@ -6,7 +6,8 @@ enum { POOL_LIMIT = 32 };
 
 static const uint32_t KINDS[] = {JS_KERNEL, JS_MEMCPY, JS_MEMSET, JS_PEER_COPY, JS_GRAPH};
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* held across a flush, and while starting or stopping */
+static pthread_mutex_t lock =
+    PTHREAD_MUTEX_INITIALIZER; /* held across a flush, and while starting or stopping */
 static _Thread_local bool holds_lock;
 static _Atomic enum stop stopped;
 static atomic_bool stopping;
@@ -77,7 +78,8 @@ void tracing_flush(uint32_t flags) {
 
 static int enable_activities(void) {
     clock_attach();
-    if (cupti.ActivityGetAttribute(JS_POOL_LIMIT, &(size_t){sizeof usual_pool_limit}, &usual_pool_limit) == JS_OK &&
+    if (cupti.ActivityGetAttribute(JS_POOL_LIMIT, &(size_t){sizeof usual_pool_limit}, &usual_pool_limit) ==
+            JS_OK &&
         usual_pool_limit > POOL_LIMIT)
         set_pool_limit(POOL_LIMIT);
     buffers_watch(clock_now());
@@ -87,7 +89,8 @@ static int enable_activities(void) {
         int answer = cupti.ActivityEnable(KINDS[i]);
         enabled[i] = answer == JS_OK;
         if (KINDS[i] == JS_KERNEL) result = answer;
-        else if (!enabled[i]) say("CUPTI does not trace activities of kind %u: %s", KINDS[i], cupti_error(answer));
+        else if (!enabled[i])
+            say("CUPTI does not trace activities of kind %u: %s", KINDS[i], cupti_error(answer));
     }
     return result;
 }
@@ -113,7 +116,8 @@ static enum stop start(void) {
     launches_enable(subscriber);
     active = true;
     if (!intercept_cupti(cupti_library, before_other_client))
-        say("cannot watch for other profilers on this system; set JITTERSCOPE_DISABLE=1 for a job that uses one");
+        say("cannot watch for other profilers on this system; set JITTERSCOPE_DISABLE=1 for a job that uses "
+            "one");
     return TRACING;
 }
 

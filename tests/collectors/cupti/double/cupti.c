@@ -85,25 +85,27 @@ static struct buffer *with_room(size_t bytes) {
     return buffers = new;
 }
 
-#define RECORD(Type, ...)                                                                        \
-    do {                                                                                         \
-        Type *record = (Type *)((filling->aside ?: filling->data) + filling->used);              \
-        *record = (Type){.kind = unfinished_form == NO_KIND ? 0 : work->kind,                    \
-                         .start = early_ns,                                                      \
-                         .end = early_ns,                                                        \
-                         .deviceId = work->device,                                               \
-                         .streamId = work->stream,                                               \
-                         .contextId = 1,                                                         \
-                         .correlationId = work->correlation,                                     \
-                         __VA_ARGS__};                                                           \
-        filling->times[filling->count++] = (__typeof__(*filling->times)){                        \
-            &record->kind, work->kind, &record->start, &record->end, work->start, work->end};    \
+#define RECORD(Type, ...)                                                                     \
+    do {                                                                                      \
+        Type *record = (Type *)((filling->aside ?: filling->data) + filling->used);           \
+        *record = (Type){.kind = unfinished_form == NO_KIND ? 0 : work->kind,                 \
+                         .start = early_ns,                                                   \
+                         .end = early_ns,                                                     \
+                         .deviceId = work->device,                                            \
+                         .streamId = work->stream,                                            \
+                         .contextId = 1,                                                      \
+                         .correlationId = work->correlation,                                  \
+                         __VA_ARGS__};                                                        \
+        filling->times[filling->count++] = (__typeof__(*filling->times)){                     \
+            &record->kind, work->kind, &record->start, &record->end, work->start, work->end}; \
     } while (0)
 
 static void on_work(const struct work *work) {
     if (!kinds[work->kind] || getpid() != pid) return;
     const uint64_t *d = work->detail;
-    uint64_t early_ns = unfinished_form == ALL_ONES ? UINT64_MAX : unfinished_form == LAUNCH_TIME ? double_now() : 0;
+    uint64_t early_ns = unfinished_form == ALL_ONES      ? UINT64_MAX
+                        : unfinished_form == LAUNCH_TIME ? double_now()
+                                                         : 0;
     pthread_mutex_lock(&lock);
     struct buffer *filling = with_room(size_of(work->kind));
     if (work->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
@@ -207,7 +209,8 @@ CUptiResult cuptiGetTimestamp(uint64_t *ns) {
 }
 
 CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc callback) {
-    RULE(!kinds[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL], "the clock must be set before any activity is enabled");
+    RULE(!kinds[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL],
+         "the clock must be set before any activity is enabled");
     return double_timestamp = callback, CUPTI_SUCCESS;
 }
 
@@ -228,7 +231,7 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
 #define NAMED(call) [CUPTI_DRIVER_TRACE_CBID_##call] = #call
     static const char *const names[CUPTI_DRIVER_TRACE_CBID_SIZE] = {
         NAMED(cuDeviceGet),     NAMED(cuDeviceGetCount), NAMED(cuLaunchKernel), NAMED(cuGraphLaunch),
-        NAMED(cuMemsetD8Async), NAMED(cuMemcpyAsync),    NAMED(cuMemAlloc_v2), NAMED(cuLaunchKernelEx)};
+        NAMED(cuMemsetD8Async), NAMED(cuMemcpyAsync),    NAMED(cuMemAlloc_v2),  NAMED(cuLaunchKernelEx)};
     *name = id < CUPTI_DRIVER_TRACE_CBID_SIZE ? names[id] : NULL;
     return *name ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }

@@ -27,7 +27,8 @@ static void call(CUpti_CallbackId id, const char *name, struct work *work, uint6
     RULE(!double_in_buffer_callback, "a buffer callback must not call the driver");
     const struct tool *tool = double_tool;
     CUpti_CallbackData data = {.callbackSite = CUPTI_API_ENTER, .functionName = name};
-    while (!(data.correlationId = ++double_correlation)) {}
+    while (!(data.correlationId = ++double_correlation)) {
+    }
     if (tool) tool->call(id, &data);
     if (work) work->correlation = data.correlationId;
     if (work && tool) tool->work(work);

@@ -11,7 +11,16 @@
 
 #include <dlfcn.h>
 
-enum { GROUP = 1, COLL = 2, P2P = 4, PROXY_OP = 8, KERNEL_CH = 64, GROUP_API = 256, COLL_API = 512, P2P_API = 1024 };
+enum {
+    GROUP = 1,
+    COLL = 2,
+    P2P = 4,
+    PROXY_OP = 8,
+    KERNEL_CH = 64,
+    GROUP_API = 256,
+    COLL_API = 512,
+    P2P_API = 1024
+};
 enum { KERNEL_LAUNCH = 2048, MOST = 256 };
 
 struct event {
@@ -45,7 +54,9 @@ struct plan {
     struct task *first, *end;
 };
 
-static bool is_p2p(const struct task *task) { return !strcmp(task->function, "Send") || !strcmp(task->function, "Recv"); }
+static bool is_p2p(const struct task *task) {
+    return !strcmp(task->function, "Send") || !strcmp(task->function, "Recv");
+}
 
 static void *start(const struct communicator *communicator, int type, void *parent, struct event event) {
     void *handle = NULL;
@@ -62,9 +73,12 @@ void create(char *text) {
     uint64_t n[5];
     for (int i = 0; i < 5; i++) n[i] = strtoull(text, &text, 0);
     void *library = dlopen(getenv("NCCL_PROFILER_PLUGIN") ?: "libnccl-profiler.so", RTLD_NOW | RTLD_LOCAL);
-    if (!plugin && library && (plugin = dlsym(library, "ncclProfiler_v5"))) fprintf(stderr, "plugin %s\n", plugin->name);
+    if (!plugin && library && (plugin = dlsym(library, "ncclProfiler_v5")))
+        fprintf(stderr, "plugin %s\n", plugin->name);
     communicators[n[0]] = (struct communicator){.rank = n[3], .device = n[4]};
-    if (plugin) RULE(!plugin->init(&communicators[n[0]].context, n[1], &mask, NULL, 1, n[2], n[3], NULL), "init failed");
+    if (plugin)
+        RULE(!plugin->init(&communicators[n[0]].context, n[1], &mask, NULL, 1, n[2], n[3], NULL),
+             "init failed");
     RULE(!(mask & (KERNEL_CH | PROXY_OP)), "these events slow NCCL");
 }
 
@@ -79,7 +93,8 @@ static void *report_tasks(void *data) {
         struct event event = {0};
         if (is_p2p(task)) {
             SET(event, 24, char *, task->function), SET(event, 40, char *, task->type);
-            SET(event, 48, size_t, task->count), SET(event, 56, int, task->peer), SET(event, 64, void *, group);
+            SET(event, 48, size_t, task->count), SET(event, 56, int, task->peer),
+                SET(event, 64, void *, group);
         } else {
             SET(event, 32, char *, task->function), SET(event, 56, size_t, task->count);
             SET(event, 72, char *, task->type), SET(event, 104, void *, group);
@@ -107,7 +122,8 @@ static void in_host_callbacks(struct plan *plans, size_t count) {
 void group(char *text) {
     struct communicator *communicator = &communicators[atoi(strsep(&text, " "))];
     const char *how = strsep(&text, " ");
-    uint64_t start_ns = strtoull(strsep(&text, " "), NULL, 10), end_ns = strtoull(strsep(&text, " "), NULL, 10);
+    uint64_t start_ns = strtoull(strsep(&text, " "), NULL, 10),
+             end_ns = strtoull(strsep(&text, " "), NULL, 10);
 #define HOW(word) !strcmp(how, word)
     struct event captured = {0};
     SET(captured, 24, bool, HOW("captured"));
@@ -125,7 +141,8 @@ void group(char *text) {
         task->count = atol(strsep(&word, ","));
         task->type = strsep(&word, ",");
         task->peer = word ? atoi(word) : 0;
-        stop(task->api_handle = start(communicator, is_p2p(task) ? P2P_API : COLL_API, api, (struct event){0}));
+        stop(task->api_handle =
+                 start(communicator, is_p2p(task) ? P2P_API : COLL_API, api, (struct event){0}));
         plans[count - 1].end = ++task;
     }
     double_current_device = communicator->device;
@@ -133,8 +150,14 @@ void group(char *text) {
     for (size_t i = 0; i < count; i++) {
         void *launch = start(communicator, KERNEL_LAUNCH, api, (struct event){0});
         const char *name = is_p2p(plans[i].first) ? "ncclDevKernel_SendRecv" : "ncclDevKernel_Generic";
-        struct work work = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, communicator->device, 20, 0, start_ns + i, end_ns,
-                            {2, 1, 1, 512, 1, 1}, name};
+        struct work work = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+                            communicator->device,
+                            20,
+                            0,
+                            start_ns + i,
+                            end_ns,
+                            {2, 1, 1, 512, 1, 1},
+                            name};
         double_launch_ex(HOW("captured") || HOW("failed") ? NULL : &work);
         stop(launch);
         if (HOW("inline") || HOW("failed")) report_tasks(&plans[i]);
@@ -149,10 +172,17 @@ static void *racer(void *slot) {
     for (long i = 0; i < race_count; i++) {
         char text[128];
         uint64_t now_ns = double_now();
-        snprintf(text, sizeof text, "%ld inline %lu %lu AllReduce,%ld,ncclInt8", (long)slot, now_ns, now_ns, i + 1);
+        snprintf(text, sizeof text, "%ld inline %lu %lu AllReduce,%ld,ncclInt8", (long)slot, now_ns, now_ns,
+                 i + 1);
         group(text);
-        double_launch_ex(&(struct work){CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, communicators[(long)slot].device, 7, 0,
-                                        now_ns, now_ns, {1, 1, 1, 32, 1, 1}, "gemm"});
+        double_launch_ex(&(struct work){CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+                                        communicators[(long)slot].device,
+                                        7,
+                                        0,
+                                        now_ns,
+                                        now_ns,
+                                        {1, 1, 1, 32, 1, 1},
+                                        "gemm"});
     }
     return NULL;
 }
@@ -166,7 +196,8 @@ void race(char *text) {
 
 #ifdef OTHER_PLUGIN
 /* Built this way it is someone else's plugin, which asks for no events. */
-static int other_init(void **context, uint64_t hash, int *events, const char *name, int a, int b, int c, void *log) {
+static int other_init(void **context, uint64_t hash, int *events, const char *name, int a, int b, int c,
+                      void *log) {
     return 0;
 }
 const __typeof__(*plugin) ncclProfiler_v5 = {"other", other_init};

@@ -87,7 +87,8 @@ void flush(void) { CUPTI(ActivityFlushAll)(0); }
 
 void print_pool_limit(void) {
     size_t limit;
-    CUPTI(ActivityGetAttribute)(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT, &(size_t){sizeof limit}, &limit);
+    CUPTI(ActivityGetAttribute)(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT, &(size_t){sizeof limit},
+                                &limit);
     fprintf(stderr, "pool limit %zu\n", limit);
 }
 
@@ -112,5 +113,7 @@ void stop(void) {
 
 /* As `start` does, but with the address that was looked up before CUDA started. */
 static __typeof__(cuptiActivityRegisterCallbacks) *early_register;
-void look_up(void) { early_register = dlsym(dlopen(getenv("JITTERSCOPE_CUPTI"), RTLD_LAZY), "cuptiActivityRegisterCallbacks"); }
+void look_up(void) {
+    early_register = dlsym(dlopen(getenv("JITTERSCOPE_CUPTI"), RTLD_LAZY), "cuptiActivityRegisterCallbacks");
+}
 void start_unnoticed(void) { early_register(on_request, on_complete); }

@@ -67,10 +67,11 @@ static void every_kind_of_range(void) {
 }
 
 static void push_in(nvtxDomainHandle_t domain, const char *name) {
-    nvtxDomainRangePushEx(domain, &(nvtxEventAttributes_t){.version = NVTX_VERSION,
-                                                           .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
-                                                           .messageType = NVTX_MESSAGE_TYPE_REGISTERED,
-                                                           .message.registered = nvtxDomainRegisterStringA(domain, name)});
+    nvtxDomainRangePushEx(
+        domain, &(nvtxEventAttributes_t){.version = NVTX_VERSION,
+                                         .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
+                                         .messageType = NVTX_MESSAGE_TYPE_REGISTERED,
+                                         .message.registered = nvtxDomainRegisterStringA(domain, name)});
 }
 
 /* The calls that NCCL 2.25 and later make around ncclCommInitRank, in its src/include/nvtx.h. */
@@ -128,7 +129,8 @@ static void other_complete(CUcontext context, uint32_t stream, uint8_t *data, si
 /* With an address that was looked up before CUDA started, which no later redirection changes. */
 static __typeof__(cuptiActivityRegisterCallbacks) *register_callbacks;
 static void look_up(void) {
-    register_callbacks = dlsym(dlopen(getenv("JITTERSCOPE_CUPTI"), RTLD_NOW), "cuptiActivityRegisterCallbacks");
+    register_callbacks =
+        dlsym(dlopen(getenv("JITTERSCOPE_CUPTI"), RTLD_NOW), "cuptiActivityRegisterCallbacks");
 }
 
 static void take_over(bool keeps) {
