@@ -25,7 +25,7 @@ def run(session: Session) -> Iterator[Verdict]:
     due, got = (len(profiler_events(trace, "kernel")) for trace in (alone, beside))
     yield expect(due and got == due, f"the profile has {got:,} kernels, and {due:,} with no collector")
     yield expect(job.recording.kernels, f"the collector had recorded {job.recording.kernels:,} kernels")
-    said = [message for message in job.messages if "profiler" in message]
+    said = [message for message in job.messages if "stopped tracing" in message]
     yield expect(len(said) == 1, f"it gave way with {len(said)} message: {' | '.join(said)}")
     yield expect(job.recording.stopped, f"its heartbeats say why: {job.recording.stopped or 'no'}")
     shown = ", then ".join(f"{state} ({why})" if why else state for state, why in dict.fromkeys(states))
