@@ -49,7 +49,7 @@ class Trial:
         self.rig, self.random = rig, random.Random(seed)
         self.takeovers_s, self.controller_moves = [], 0
         self._struck, self._strikes = 0, strikes
-        self.large = make_job(rig.folder / "large", large_job(seed), size=2500)
+        self.large = make_job(rig.folder / "large", large_job(seed))
         self._job = None
         for _ in range(2):
             rig.add_worker()
@@ -63,14 +63,24 @@ class Trial:
         assert job.findings
         if self._struck % 2:  # as an agent's, so that workers join them
             job.batches = [msgspec.structs.replace(one, heartbeat=_heartbeat(one)) for one in job.batches]
-        share = len(self.large.batches) / self._strikes
-        large = self.large.batches[round(self._struck * share) : round((self._struck + 1) * share)]
+        large = self._next_of_large_job()
         self._struck += 1
         mixed = [(place / len(own), one) for own in (job.batches, large) for place, one in enumerate(own)]
         rig.stream([batch for _, batch in sorted(mixed, key=lambda pair: pair[0])], seconds=4)
         rig.finished += [job, self.large] if self._struck == self._strikes else [job]
         time.sleep(pick.uniform(1, 3))
         fault(self)
+
+    def _next_of_large_job(self):
+        """The same steps of every rank, so that none seems to have fallen silent however long a fault takes."""
+        common, found = min(len(capture.events) for capture in self.large.captures), []
+        for capture in self.large.captures:
+            begin, end = (
+                len(capture.events) - common + common * turn // self._strikes if turn else 0
+                for turn in (self._struck, self._struck + 1)
+            )
+            found.append(capture.batch(begin, end))
+        return found
 
     def _victim(self):
         """One of two or more workers that are all at work, so that the takeover can be timed."""

@@ -33,13 +33,21 @@ class Job:
     batches: list
     kernels: dict
     findings: list
+    captures: list
 
 
 def make_job(folder, captures, size=300):
     recording = load([write_table(captures, folder)])
     result = json.loads(analyze(recording).to_json())
     kernels = {(folder.name, source["rank"]): source["kernels"] for source in result["sources"]}
-    return Job(folder.name, folder, list(batches(recording.captures, size)), kernels, result["findings"])
+    return Job(
+        folder.name,
+        folder,
+        list(batches(recording.captures, size)),
+        kernels,
+        result["findings"],
+        recording.captures,
+    )
 
 
 class Worker:
