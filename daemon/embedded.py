@@ -197,7 +197,8 @@ class EmbeddedHost:
 
     def _take_batch(self, data: bytes) -> None:
         batch = decode_batch(data)
-        if refusal := self._store.core.refusal(batch):
+        core = self._store.core
+        if refusal := core.stage2.refusal(batch.source) or core.stage1.refusal(batch):
             self._refusals.add(batch.source.job, refusal)
             raise OverLimitError(refusal)
         self._write(batch, data)

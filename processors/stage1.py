@@ -58,12 +58,14 @@ class Stage1:
         source, state = batch.source, self.state
         if source.key in state.streams:
             return None
-        if source.job not in state.tallies and len(state.tallies) >= self.settings.max_jobs:
-            return f"the limit of {self.settings.max_jobs} jobs is reached"
-        known = source.rank in state.tallies.get(source.job, ())
-        ranks = 0 if known else sum(map(len, state.tallies.values()))
-        if max(len(state.streams), ranks) >= self.settings.max_sources:
+        if len(state.streams) >= self.settings.max_sources:
             return f"the limit of {self.settings.max_sources} sources is reached"
+        if (
+            source.job not in state.tallies
+            and len(state.tallies) >= self.settings.max_jobs
+            and len({key[0] for key in state.streams}) >= self.settings.max_jobs
+        ):
+            return f"the limit of {self.settings.max_jobs} jobs is reached"
         return None
 
     def feed(self, batch: Batch) -> list[Summary]:
@@ -75,6 +77,8 @@ class Stage1:
         coverage = self._coverage(batch)
         repeated = coverage.ended or batch.stop < coverage.stop
         events, fills = coverage.take(batch, drops)
+        if source.rank not in state.tallies.get(source.job, ()):
+            self._make_room(source.job)
         tally = state.tallies.setdefault(source.job, {}).setdefault(source.rank, Tally())
         tally.kernels += sum(int(np.count_nonzero(rows.are_kernels)) for rows in (events, fills))
         tally.heard_ns = state.clock.elapsed_ns
@@ -102,6 +106,27 @@ class Stage1:
             del state.tallies[job]
         silent = [key for key, stream in state.streams.items() if stream.heard_ns < oldest_ns]
         return [self._end(key, [], state.skipped) for key in silent]
+
+    def _make_room(self, job: str) -> None:
+        """For the tally of one more rank of this job. Those of ended jobs and ranks go, the oldest first."""
+        tallies, settings = self.state.tallies, self.settings
+        if job not in tallies and len(tallies) >= settings.max_jobs:
+            live_jobs = {key[0] for key in self.state.streams}
+            ended_jobs = sorted(
+                (max(tally.heard_ns for tally in ranks.values()), place, name)
+                for place, (name, ranks) in enumerate(tallies.items())
+                if name not in live_jobs
+            )
+            for *_, name in ended_jobs[: len(tallies) + 1 - settings.max_jobs]:
+                del tallies[name]
+        if (excess := sum(map(len, tallies.values())) + 1 - settings.max_sources) > 0:
+            live = {(key[0], key[2]) for key in self.state.streams}
+            ended = sorted((tally.heard_ns, key) for key, tally in self.tallies().items() if key not in live)
+            # A hundredth at a time, as this search is too slow to repeat for each rank of a large job.
+            for _, (name, rank) in ended[: excess + settings.max_sources // 100]:
+                del tallies[name][rank]
+                if not tallies[name]:
+                    del tallies[name]
 
     def _coverage(self, batch: Batch) -> Coverage:
         captures, key = self.state.captures, (batch.source.job, batch.source.rank, batch.capture)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from jitterscope.events.records import Accept, Tick
+from jitterscope.events.source import Source
 from jitterscope.processors.attribute.ledger import split
 from jitterscope.processors.baseline.previous_run import PreviousRun
 from jitterscope.processors.clock import Clock
@@ -54,16 +55,37 @@ class Stage2:
     def skipped(self) -> Mapping[str, int]:
         return self.state.skipped
 
+    def refusal(self, source: Source) -> str | None:
+        """Why the source's summaries would be refused, if they would. A run is taken whole or not at all."""
+        jobs, settings = self.state.jobs, self.settings
+        job = jobs.get(source.job)
+        run = job.runs.get(source.run) if job else None
+        is_live = run is not None and not run.ended
+        if run and is_live and (source.key in run.members or _expected(run)):
+            return None
+        if (
+            job is None
+            and len(jobs) >= settings.max_jobs
+            and sum(map(_is_live, jobs.values())) >= settings.max_jobs
+        ):
+            return f"the limit of {settings.max_jobs} jobs is reached"
+        needed = 1 if is_live else max(source.roster or source.world, 1)
+        live = [other for one in jobs.values() for other in one.runs.values() if not other.ended]
+        excess = needed + sum(len(other.members) + _expected(other) for other in live) - settings.max_sources
+        if excess > 0 and excess > sum(member.ended for other in live for member in other.members.values()):
+            return f"the limit of {settings.max_sources} sources leaves no room for {needed} more"
+        return None
+
     def feed(self, summary: Summary) -> list[Finding]:
         """Returns the findings that changed, as `tick` and `accept` do."""
         state, source, now_ns = self.state, summary.source, self.state.clock.elapsed_ns
-        job = state.jobs.get(source.job) or self._new_job(source.job)
-        run = job.runs.get(source.run) if job else None
-        if job is None or (
-            not (run and source.key in run.members) and self._sources(job) >= self.settings.max_sources
-        ):
+        if self.refusal(source):
             count(state.skipped, DropReason.REFUSED)
             return []
+        job = state.jobs.get(source.job) or self._new_job(source.job)
+        run = job.runs.get(source.run)
+        if not (run and source.key in run.members):
+            self._forget_ended_runs(but=run)
         if run is None:
             job.previous = job.last_healthy(self.settings.gate)
             for name in [name for name, old in job.runs.items() if old.ended][:-MOST_ENDED_RUNS]:
@@ -82,10 +104,7 @@ class Stage2:
             for name, run in list(job.runs.items()):
                 findings += self._keep(job, run.tick(now_ns, self.settings, self.state.skipped))
                 if run.ended and now_ns - run.heard_ns >= self.settings.forget_ns:
-                    job.previous = job.last_healthy(self.settings.gate)
-                    del job.runs[name]
-                    if not job.runs:
-                        job.kernels, job.lost_gpu_ns, job.blamed_gpu_ns = JobKernels(), {}, {}
+                    self._forget_run(job, name)
         return findings
 
     def accept(self, accept: Accept) -> list[Finding]:
@@ -115,19 +134,30 @@ class Stage2:
             name, runs, job.kernels.views(), dict(job.lost_gpu_ns), dict(job.blamed_gpu_ns), still_open
         )
 
-    @staticmethod
-    def _sources(job: Job) -> int:
-        return sum(len(run.members) for run in job.runs.values() if not run.ended)
-
-    def _new_job(self, name: str) -> Job | None:
+    def _new_job(self, name: str) -> Job:
+        """Ended jobs make room for it, the oldest first."""
         jobs = self.state.jobs
-        if len(jobs) >= self.settings.max_jobs:
-            over = [known for known, job in jobs.items() if all(run.ended for run in job.runs.values())]
-            if not over:
-                return None
-            del jobs[min(over, key=lambda known: jobs[known].heard_ns)]
+        while len(jobs) >= self.settings.max_jobs:
+            ended = (known for known, job in jobs.items() if not _is_live(job))
+            del jobs[min(ended, key=lambda known: jobs[known].heard_ns)]
             count(self.state.skipped, DropReason.FORGOTTEN_JOBS)
         return jobs.setdefault(name, Job())
+
+    def _forget_ended_runs(self, but: Run | None) -> None:
+        """The oldest first, until there is room for one more source."""
+        runs = [(run, job, name) for job in self.state.jobs.values() for name, run in job.runs.items()]
+        excess = sum(len(run.members) for run, _, _ in runs) + 1 - self.settings.max_sources
+        for run, job, name in sorted(runs, key=lambda entry: entry[0].heard_ns) if excess > 0 else ():
+            if excess > 0 and run.ended and run is not but:
+                excess -= len(run.members)
+                self._forget_run(job, name)
+
+    def _forget_run(self, job: Job, name: str) -> None:
+        """The job keeps its findings, and what its next run is compared with."""
+        job.previous = job.last_healthy(self.settings.gate)
+        del job.runs[name]
+        if not job.runs:
+            job.kernels, job.lost_gpu_ns, job.blamed_gpu_ns = JobKernels(), {}, {}
 
     def _keep(self, job: Job, findings: list[Finding]) -> list[Finding]:
         for finding in findings:
@@ -148,3 +178,16 @@ class Stage2:
                 del job.findings[finding_id]
                 count(self.state.skipped, DropReason.FORGOTTEN_FINDINGS)
         return findings
+
+
+def _is_live(job: Job) -> bool:
+    return not all(run.ended for run in job.runs.values())
+
+
+def _expected(run: Run) -> int:
+    """How many more sources the run has declared and still waits for. Their room is reserved."""
+    waiting = (
+        replica.sources[0] for replica in run.replicas.values() if replica.sources and not replica.judge
+    )
+    source = next(waiting, None)
+    return max((source.roster or source.world) - len(run.members), 0) if source else 0

@@ -52,7 +52,7 @@ class Measuring(_Refusing):
 
     def __init__(self, seat: Seat, saved: bytes | None = None) -> None:
         self._seat = seat
-        self.stage = Stage1(seat.settings, backend=seat.backend)
+        self.stage = Stage1(self._widened(seat.settings), backend=seat.backend)
         if saved is not None:
             self.stage.settings, self.stage.state = state.load(
                 saved, tuple[Settings, Stage1State], seat.backend
@@ -60,6 +60,13 @@ class Measuring(_Refusing):
 
     def save(self) -> bytes:
         return state.dump((self.stage.settings, self.stage.state))
+
+    def _widened(self, settings: Settings) -> Settings:
+        """It may see a part of every job that any stage 2 takes, and must not refuse some ranks of one."""
+        count = self._seat.partitions
+        return msgspec.structs.replace(
+            settings, max_jobs=settings.max_jobs * count, max_sources=settings.max_sources * count
+        )
 
     def read(self, value: bytes) -> list[Batch | Beat]:
         """A message's records. Raises InputError, and changes nothing."""
@@ -73,7 +80,7 @@ class Measuring(_Refusing):
     def apply(self, record: Batch | Beat, offset: int, turn: int = 0) -> list[Output]:
         """`turn` counts the records that were applied at this offset before."""
         if isinstance(record, Beat):
-            self.stage.settings = record.settings
+            self.stage.settings = self._widened(record.settings)
             summaries = self.stage.tick(Tick(record.now_ns))
         else:
             if reason := self.stage.refusal(record):
@@ -140,5 +147,8 @@ class Judging(_Refusing):
         elif isinstance(record, Accept):
             self.stage.accept(record)
         elif data := self._inlets.setdefault(record.origin, _Inlet()).take(record):
-            self.stage.feed(state.load(data, Summary, most_bytes=_MAX_SUMMARY_BYTES))
+            summary = state.load(data, Summary, most_bytes=_MAX_SUMMARY_BYTES)
+            if reason := self.stage.refusal(summary.source):
+                self._refusal = summary.source.job, reason
+            self.stage.feed(summary)
         return []

@@ -165,7 +165,7 @@ def test_names_past_the_limit_are_counted_as_other(monkeypatch):
 
 
 def test_a_job_past_the_limit_is_refused_until_a_silent_one_is_forgotten():
-    (batch,) = marked_steps(2).batches()
+    (batch,) = marked_steps(2).batches(last=False)
     other = msgspec.structs.replace(batch, source=msgspec.structs.replace(batch.source, job="other"))
     stage = summaries([batch, other], max_jobs=1, forget_ns=10 * SECOND)[0]
     assert (stage.refusal(other), stage.skipped) == ("the limit of 1 jobs is reached", {"refused": 10})
