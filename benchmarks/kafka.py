@@ -19,7 +19,7 @@ from jitterscope.daemon.client import Client, UnreachableError
 from jitterscope.daemon.kafka.access import Access
 from jitterscope.daemon.kafka.broker import Broker
 from jitterscope.daemon.kafka.sender import KafkaSender
-from jitterscope.daemon.kafka.stages import Judging, Measuring, Seat
+from jitterscope.daemon.kafka.stages import Stage1Adapter, Stage2Adapter, StageSetup
 from jitterscope.events.capture import BATCH_EVENTS, batches
 from jitterscope.events.kinds import Kind
 from jitterscope.events.records import Batch
@@ -83,8 +83,8 @@ def stored_bytes(folder: Path, topic: str) -> int:
 
 def judging_rate(everything: list[Batch], rank_steps: int) -> float:
     """One worker judges a whole job, so this bounds a job's size."""
-    seat = Seat(0, 1, Settings(), NumpyAccumulator)
-    measuring, judging = Measuring(seat), Judging(seat)
+    setup = StageSetup(0, 1, Settings(), NumpyAccumulator)
+    measuring, judging = Stage1Adapter(setup), Stage2Adapter(setup)
     outputs = [output for offset, batch in enumerate(everything) for output in measuring.apply(batch, offset)]
     began_s = time.process_time()
     for _, piece in outputs:

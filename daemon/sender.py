@@ -26,7 +26,7 @@ class Sender(Protocol):
         """From any thread: stop waiting for an absent daemon, now and from now on."""
 
     def close(self) -> None:
-        """Lets go of the connection, without flushing."""
+        """Closes the connection, without flushing."""
 
 
 class HttpSender:

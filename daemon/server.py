@@ -62,7 +62,7 @@ class Daemon:
         return self._thread.is_alive()
 
     def stop(self) -> None:
-        """Answers the requests under way, saves, and lets go of the port and the data folder."""
+        """Answers the requests under way, saves, and releases the port and the data folder."""
         if not self._stop.done():
             self._stop.set_result(None)
         self._thread.join()

@@ -1,4 +1,4 @@
-"""The Faust app: an agent and a table for each stage. All that depends on Faust's insides is here.
+"""The Faust app: an agent and a table for each stage. All that depends on Faust's internals is here.
 
 Faust assigns the partitions, delivers their messages and recovers the tables. It is kept from the offsets:
 it would acknowledge a message whose outputs are not yet safe.
@@ -147,7 +147,7 @@ class App:
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
-            # Faust cancels its thread's work when it crashes. That is a request with no answer, not our end.
+            # Faust cancels its thread's work when it crashes. That is a request with no answer, and the worker goes on.
             raise TimeoutError("the consumer stopped before it answered") from None
 
     async def seek(self, positions: Mapping[TopicPartition, int]) -> None:

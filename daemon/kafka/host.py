@@ -1,4 +1,4 @@
-"""The host of a cluster: it keeps a worker running on a thread of its own, and answers for it."""
+"""The host of a cluster: it keeps a worker running on a thread of its own, and answers HTTP requests from its state."""
 
 import asyncio
 import logging
@@ -15,7 +15,7 @@ from jitterscope.daemon.client import UnreachableError
 from jitterscope.daemon.host import Reading, UnavailableError, decode_batch
 from jitterscope.daemon.kafka import metrics, topics, wire
 from jitterscope.daemon.kafka.app import KAFKA_ERRORS, explain, log_loop_error, run_on
-from jitterscope.daemon.kafka.board import Board, job_key
+from jitterscope.daemon.kafka.cluster_view import ClusterView, job_key
 from jitterscope.daemon.kafka.options import Options
 from jitterscope.daemon.kafka.partition import Partition
 from jitterscope.daemon.kafka.splitting import split
@@ -44,12 +44,12 @@ class KafkaHost:
         self._checked: Future[None] = Future()
         self._stopping = threading.Event()
         self._worker: Worker | None = None
-        self._last_board = Board()
+        self._last_cluster = ClusterView()
         self._fault: str | None = None
         self._joining = _JOINING
         self._backlog_bytes = 0
-        self._shares: dict[Partition[Any], metrics.Share] = {}
-        self._sharing: asyncio.Future[None] | None = None
+        self._figures: dict[Partition[Any], metrics.PartitionFigures] = {}
+        self._taking_figures: asyncio.Future[None] | None = None
 
     async def start(self) -> None:
         """A refused login or an unfit topic is an error. An absent broker is only trouble."""
@@ -67,7 +67,7 @@ class KafkaHost:
         if self._stopping.is_set():
             return "the daemon is stopping"
         worker = self._worker
-        return self._fault or (None if worker and worker.warm else self._joining)
+        return self._fault or (None if worker and worker.was_ready else self._joining)
 
     async def submit(self, data: bytes) -> None:
         if len(data) > MAX_VALUE_BYTES:
@@ -85,59 +85,59 @@ class KafkaHost:
 
     async def accept(self, finding_id: str) -> Finding | None:
         key, deadline = finding_id.encode(errors="replace"), time.monotonic() + _ANSWER_S
-        if (finding := self._board().findings.get(key)) and finding.state == "open":
+        if (finding := self._cluster().findings.get(key)) and finding.state == "open":
             await self._write(Topic.SUMMARIES, finding.job, wire.encode(Accept(finding.job, finding.id)))
-        while (finding := self._board().findings.get(key)) and finding.state == "open":
+        while (finding := self._cluster().findings.get(key)) and finding.state == "open":
             if time.monotonic() > deadline:
                 raise UnavailableError("the finding will be accepted once its job's worker has caught up")
             await asyncio.sleep(0.05)
         return finding
 
     async def findings(self) -> list[Finding]:
-        found = await asyncio.to_thread(self._board().findings.briefs)
+        found = await asyncio.to_thread(self._cluster().findings.briefs)
         return sorted(found, key=lambda finding: (finding.job, finding.detected_ns, finding.id))
 
     async def jobs(self, history: bool = False) -> list[JobView]:
-        shelf = self._board().jobs
-        views = await asyncio.to_thread(shelf.values if history else shelf.briefs)
+        compacted = self._cluster().jobs
+        views = await asyncio.to_thread(compacted.values if history else compacted.briefs)
         return sorted(views, key=lambda view: view.job)
 
     async def job(self, name: str) -> JobView | None:
-        return await asyncio.to_thread(self._board().jobs.get, job_key(name))
+        return await asyncio.to_thread(self._cluster().jobs.get, job_key(name))
 
     async def reading(self) -> Reading:
         if not (worker := self._worker):
             return metrics.reading({}, [], self._backlog_bytes)
-        holdings = worker.holdings
+        owned = worker.owned
 
-        def shown() -> list[Partition[Any]]:
-            return holdings.shown(Topic.EVENTS, Topic.SUMMARIES)
+        def exportable() -> list[Partition[Any]]:
+            return owned.exportable(Topic.EVENTS, Topic.SUMMARIES)
 
-        async def take_shares() -> None:
-            self._shares = {one: metrics.share(one) for one in shown()}
+        async def take_figures() -> None:
+            self._figures = {one: metrics.figures_of(one) for one in exportable()}
 
         with suppress(UnavailableError):
-            if not self._sharing or self._sharing.done():
-                self._sharing = self._on_worker(worker, take_shares())
-            await asyncio.wait([self._sharing], timeout=_READING_S)
-        shares = self._shares
-        held = holdings.held.values() if holdings.lease.holds() else []
+            if not self._taking_figures or self._taking_figures.done():
+                self._taking_figures = self._on_worker(worker, take_figures())
+            await asyncio.wait([self._taking_figures], timeout=_READING_S)
+        figures = self._figures
+        held = owned.held.values() if owned.lease.holds() else []
         return metrics.reading(
-            {one: shares[one] for one in shown() if one in shares}, held, self._backlog_bytes
+            {one: figures[one] for one in exportable() if one in figures}, held, self._backlog_bytes
         )
 
-    def _board(self) -> Board:
+    def _cluster(self) -> ClusterView:
         """While the broker is away, what was last known."""
         worker = self._worker
-        if worker and worker.board.whole:
-            self._last_board = worker.board
-        if not self._last_board.whole:
+        if worker and worker.cluster.whole:
+            self._last_cluster = worker.cluster
+        if not self._last_cluster.whole:
             raise UnavailableError(self.trouble() or _JOINING)
-        return self._last_board
+        return self._last_cluster
 
     async def _write(self, topic: Topic, key: str, value: bytes) -> None:
         worker = self._worker
-        if self._fault or not worker or (worker.holdings.lease.term is None and not worker.warm):
+        if self._fault or not worker or (worker.owned.lease.term is None and not worker.was_ready):
             raise UnavailableError(self.trouble() or _JOINING)
         partition = topics.partition_of(key, worker.partitions)
         writing = self._on_worker(worker, worker.produce(topic, partition, key.encode(), value, []))
@@ -161,7 +161,7 @@ class KafkaHost:
     # All that follows runs on the worker's thread.
 
     def _supervise(self) -> None:
-        doubted: set[object] = set()
+        missed_once: set[object] = set()
         while not self._stopping.is_set():
             try:
                 partitions = topics.prepare(self._options.access, self._options.layout)
@@ -175,7 +175,7 @@ class KafkaHost:
             try:
                 if partitions:
                     self._report(None)
-                    _run(self._live(partitions, doubted))
+                    _run(self._run_worker(partitions, missed_once))
             except InputError as error:
                 return log.error("stopping: %s", error)
             except Exception as error:
@@ -186,18 +186,18 @@ class KafkaHost:
             self._stopping.wait(_RETRY_S)
         return None
 
-    async def _live(self, partitions: int, doubted: set[object]) -> None:
-        self._worker = worker = Worker(self._options, partitions, doubted)
+    async def _run_worker(self, partitions: int, missed_once: set[object]) -> None:
+        self._worker = worker = Worker(self._options, partitions, missed_once)
         watching = asyncio.create_task(self._watch(worker))
         try:
             await worker.run(self._stopping.is_set)
         finally:
             watching.cancel()
-            self._last_board = worker.board if worker.board.whole else self._last_board
-            self._worker, self._sharing, self._shares = None, None, {}
+            self._last_cluster = worker.cluster if worker.cluster.whole else self._last_cluster
+            self._worker, self._taking_figures, self._figures = None, None, {}
 
     async def _watch(self, worker: Worker) -> None:
-        """Silence may be a rebalance or a slow machine, so ask the broker before blaming it."""
+        """Silence may be a rebalance or a slow machine, so ask the broker before reporting that it is away."""
         while True:
             await asyncio.sleep(0.5)
             try:
@@ -216,13 +216,13 @@ class KafkaHost:
         self._fault = fault
 
 
-def _run(life: Coroutine[Any, Any, None]) -> None:
+def _run(work: Coroutine[Any, Any, None]) -> None:
     """As asyncio.run, which would wait for ever: some of Faust's tasks ignore a cancel."""
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     loop.set_exception_handler(log_loop_error)
     try:
-        loop.run_until_complete(life)
+        loop.run_until_complete(work)
     finally:
         for _ in range(20):
             if tasks := asyncio.all_tasks(loop):

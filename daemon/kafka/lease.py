@@ -1,4 +1,4 @@
-"""When a worker may speak for its partitions, in metrics and in findings.
+"""When a worker may export metrics and publish findings for its partitions.
 
 A commit succeeds only for a member of the group, which is then not replaced for a session timeout. So each
 commit is a lease, and a worker that wakes from a long pause knows at once that its own has run out.
@@ -7,7 +7,7 @@ commit is a lease, and a worker that wakes from a long pause knows at once that 
 import time
 
 HANDOVER_S = 1.5
-"""A worker speaks for this long into a rebalance, and a new owner waits as long after it."""
+"""A worker goes on exporting for this long into a rebalance, and a new owner waits as long after it."""
 
 
 class Lease:

@@ -1,4 +1,4 @@
-"""A worker's reading, from the partitions that it may speak for."""
+"""A worker's reading, from the partitions that it may export."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,7 +9,7 @@ from jitterscope.daemon import refusals
 from jitterscope.daemon.families import Family, family
 from jitterscope.daemon.host import Reading
 from jitterscope.daemon.kafka.partition import REASONS, Partition
-from jitterscope.daemon.kafka.stages import Measuring
+from jitterscope.daemon.kafka.stages import Stage1Adapter
 from jitterscope.processors.drops import DropReason
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.views import JobView
@@ -29,7 +29,7 @@ _COUNTERS = {
 
 
 @dataclass(frozen=True)
-class Share:
+class PartitionFigures:
     """A copy of one partition's figures, for another thread."""
 
     counters: dict[str, Mapping[Any, int]]
@@ -38,7 +38,7 @@ class Share:
     findings: list[Finding] = field(default_factory=list)
 
 
-def share(partition: Partition[Any]) -> Share:
+def figures_of(partition: Partition[Any]) -> PartitionFigures:
     stage = partition.core.stage
     counters: dict[str, Mapping[Any, int]] = {
         "skipped": dict.fromkeys(DropReason, 0) | dict(stage.skipped),
@@ -46,34 +46,36 @@ def share(partition: Partition[Any]) -> Share:
         "job_refused": dict(partition.refusals.counts),
         "dead_letters": dict.fromkeys(REASONS, 0) | partition.dead_letters,
     }
-    if not isinstance(partition.core, Measuring):
-        return Share(counters, jobs=stage.jobs(), findings=stage.findings())
+    if not isinstance(partition.core, Stage1Adapter):
+        return PartitionFigures(counters, jobs=stage.jobs(), findings=stage.findings())
     tallies = stage.tallies()
     by_job: Counter[tuple[str, str]] = Counter()
     for (job, _), tally in tallies.items():
         by_job.update({(job, reason): count for reason, count in tally.skipped.items()})
-    return Share(counters | {"job_skipped": by_job}, {key: tally.kernels for key, tally in tallies.items()})
+    return PartitionFigures(
+        counters | {"job_skipped": by_job}, {key: tally.kernels for key, tally in tallies.items()}
+    )
 
 
 def reading(
-    shares: Mapping[Partition[Any], Share], held: Iterable[Partition[Any]], backlog_bytes: int
+    figures: Mapping[Partition[Any], PartitionFigures], held: Iterable[Partition[Any]], backlog_bytes: int
 ) -> Reading:
     lags = {(one.topic, one.number): max(one.end - one.offset, 0) for one in held if one.end is not None}
     lag = family("consumer_lag_records", "Messages that wait for this worker.", "topic partition", lags)
     return Reading(
-        jobs=[job for one in shares.values() for job in one.jobs],
-        findings=[finding for one in shares.values() for finding in one.findings],
-        kernels={key: count for one in shares.values() for key, count in one.kernels.items()},
+        jobs=[job for one in figures.values() for job in one.jobs],
+        findings=[finding for one in figures.values() for finding in one.findings],
+        kernels={key: count for one in figures.values() for key, count in one.kernels.items()},
         backlog_bytes=backlog_bytes,
-        families=[lag, *_counters(shares)],
+        families=[lag, *_counters(figures)],
     )
 
 
-def _counters(shares: Mapping[Partition[Any], Share]) -> Iterator[Family]:
+def _counters(figures: Mapping[Partition[Any], PartitionFigures]) -> Iterator[Family]:
     for name, (documentation, labels) in _COUNTERS.items():
         rows = {
             (*(key if isinstance(key, tuple) else (key,)), partition.topic, partition.number): count
-            for partition, own in shares.items()
+            for partition, own in figures.items()
             for key, count in own.counters.get(name, {}).items()
         }
         yield family(f"{name}_total", documentation, f"{labels} topic partition", rows)

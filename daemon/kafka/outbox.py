@@ -9,7 +9,7 @@ from jitterscope.daemon.kafka import wire
 from jitterscope.daemon.kafka.partition import Partition
 from jitterscope.daemon.kafka.stages import Output
 from jitterscope.daemon.kafka.topics import PORTABLE_VALUE_BYTES, Topic
-from jitterscope.daemon.kafka.wire import Bundle, Piece
+from jitterscope.daemon.kafka.wire import SummaryBundle, SummaryPart
 from jitterscope.processors import state
 
 Headers = list[tuple[str, bytes]]
@@ -24,7 +24,7 @@ _LINGER_S = 0.02
 class Outbox:
     def __init__(self, deliver: Deliver) -> None:
         self._deliver = deliver
-        self._pieces: dict[int, list[Piece]] = defaultdict(list)
+        self._pieces: dict[int, list[SummaryPart]] = defaultdict(list)
         self._letters: list[tuple[bytes | None, bytes, Headers]] = []
         self._waiting_bytes = 0
         self._wake = asyncio.Event()
@@ -76,16 +76,16 @@ class Outbox:
             )
             delivered.set()
 
-    async def _send(self, destination: int, pieces: list[Piece]) -> None:
+    async def _send(self, destination: int, pieces: list[SummaryPart]) -> None:
         """One at a time: were a later message to arrive and an earlier one fail, stage 2 would miss it."""
         for bundle in _bundles(pieces):
             await self._deliver(
-                Topic.SUMMARIES, destination, None, wire.encode(Bundle(state.VERSION, bundle)), []
+                Topic.SUMMARIES, destination, None, wire.encode(SummaryBundle(state.VERSION, bundle)), []
             )
 
 
-def _bundles(pieces: list[Piece]) -> Iterator[list[Piece]]:
-    bundle: list[Piece] = []
+def _bundles(pieces: list[SummaryPart]) -> Iterator[list[SummaryPart]]:
+    bundle: list[SummaryPart] = []
     size = 0
     for piece in pieces:
         if bundle and size + len(piece.data) > wire.PIECE_BYTES:

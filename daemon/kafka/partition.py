@@ -1,4 +1,4 @@
-"""One partition in a worker's hands: its stage, its place in the topic, and what it could not take."""
+"""One partition that a worker owns: its stage, its place in the topic, and what it could not take."""
 
 import logging
 import time
@@ -11,8 +11,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from jitterscope.daemon.guard import Guard
 from jitterscope.daemon.host import CoreError
 from jitterscope.daemon.joining import Joiner, Part, join, rejoin
-from jitterscope.daemon.kafka.stages import Judging, Measuring, MisroutedError, Output, Seat
-from jitterscope.daemon.kafka.wire import Beat, Checkpoint
+from jitterscope.daemon.kafka.stages import MisroutedError, Output, Stage1Adapter, Stage2Adapter, StageSetup
+from jitterscope.daemon.kafka.wire import Checkpoint, TickMessage
 from jitterscope.daemon.refusals import Refusals
 from jitterscope.events.errors import FutureVersionError, InputError
 from jitterscope.events.records import Batch
@@ -23,10 +23,10 @@ REASONS = ("malformed", "future_version", "wrong_partition", "core_error")
 _BUSY_S, _IDLE_S = 5.0, 60.0
 _MAX_UNSAVED_BYTES = 32 * 2**20
 
-S = TypeVar("S", Measuring, Judging)
+S = TypeVar("S", Stage1Adapter, Stage2Adapter)
 
 
-class Letter(NamedTuple):
+class DeadLetter(NamedTuple):
     """A message that could not be taken."""
 
     offset: int
@@ -36,7 +36,7 @@ class Letter(NamedTuple):
     detail: str
 
 
-class _Kept(NamedTuple):
+class _ReplayRecord(NamedTuple):
     """A record as the guard keeps it."""
 
     offset: int
@@ -50,18 +50,22 @@ class _Kept(NamedTuple):
 class Partition(Generic[S]):
     """Its state is a function of the messages before `offset`, whichever worker fed them."""
 
-    def __init__(self, kind: type[S], topic: str, seat: Seat, checkpoint: Checkpoint | None = None) -> None:
+    def __init__(
+        self, kind: type[S], topic: str, setup: StageSetup, checkpoint: Checkpoint | None = None
+    ) -> None:
         """Raises InputError if the checkpoint's state cannot be read."""
-        saved = checkpoint or Checkpoint(seat.partitions, 0, {}, {}, kind(seat).save())
-        self.topic, self.number, self._partitions = topic, seat.partition, seat.partitions
+        saved = checkpoint or Checkpoint(setup.partitions, 0, {}, {}, kind(setup).save())
+        self.topic, self.number, self._partitions = topic, setup.partition, setup.partitions
         self.offset = self.saved_offset = saved.offset
         self.dead_letters, self.losses = Counter(saved.dead_letters), Counter(saved.losses)
         self.refusals = Refusals(saved.refused)
         self.newly_refused: dict[str, str] = {}
-        """Why, by job; for the worker to take away."""
-        self.letters: list[Letter] = []
-        """For the worker to take away."""
-        self._guard: Guard[S, _Kept] = Guard(saved.state, lambda data: kind(seat, data), _replay, self._fail)
+        """Why, by job; the worker reports and clears them."""
+        self.letters: list[DeadLetter] = []
+        """The worker sends and clears them."""
+        self._guard: Guard[S, _ReplayRecord] = Guard(
+            saved.state, lambda data: kind(setup, data), _replay, self._fail
+        )
         self._unsaved_bytes, self._busy = 0, False
         self._joiner = Joiner(saved.waiting) if saved.waiting else None
         self._saved_at = time.monotonic()
@@ -70,10 +74,10 @@ class Partition(Generic[S]):
 
         self.end: int | None = None
         """The topic's end, when last asked."""
-        self.stray: int | None = None
-        """An offset that came before its turn."""
-        self._mark: int | None = None
-        self._held_until = 0.0
+        self.early_offset: int | None = None
+        """An offset that came while earlier ones were missing."""
+        self._end_at_takeover: int | None = None
+        self._hidden_until = 0.0
 
     @property
     def core(self) -> S:
@@ -82,28 +86,28 @@ class Partition(Generic[S]):
     def feed(self, offset: int, key: bytes | None, value: bytes) -> list[Output]:
         """Takes the next message, and no other. Raises FutureVersionError if a later worker wrote it."""
         if offset != self.offset:
-            if offset > self.offset and self.stray is None:
-                self.stray = offset
+            if offset > self.offset and self.early_offset is None:
+                self.early_offset = offset
             return []
         outputs: list[Output] = []
         try:
             records: list[Any] = self.core.read(value)
         except InputError as error:
             future = isinstance(error, FutureVersionError)
-            if future and isinstance(self.core, Judging):
+            if future and isinstance(self.core, Stage2Adapter):
                 raise
             reason = "wrong_partition" if isinstance(error, MisroutedError) else "malformed"
-            self._reject(Letter(offset, key, value, "future_version" if future else reason, str(error)))
+            self._reject(DeadLetter(offset, key, value, "future_version" if future else reason, str(error)))
             records, self._busy = [], True
-        self._busy |= not all(isinstance(record, Beat) for record in records)
-        for turn, (record, kept) in enumerate(self._joined(records, _Kept(offset, key, [value]))):
-            self._busy |= not isinstance(record, Beat)
+        self._busy |= not all(isinstance(record, TickMessage) for record in records)
+        for turn, (record, kept) in enumerate(self._joined(records, _ReplayRecord(offset, key, [value]))):
+            self._busy |= not isinstance(record, TickMessage)
             with suppress(CoreError):
                 outputs += self._guard.attempt(kept, lambda core: core.apply(record, offset, turn))  # noqa: B023
             if refusal := self.core.take_refusal():
                 self.refusals.add(*refusal)
                 self.newly_refused.update([refusal])
-        self.offset, self.stray = offset + 1, None
+        self.offset, self.early_offset = offset + 1, None
         self._unsaved_bytes += len(value)
         return outputs
 
@@ -117,16 +121,20 @@ class Partition(Generic[S]):
         self.losses["expired"] += offset - self.offset
         self.offset, self._busy = offset, True
 
-    def hold(self, until: float) -> None:
+    def hide_until(self, until: float) -> None:
         """Another worker may have shown more of it, and may go on showing it until then."""
-        self._held_until = until
+        self._hidden_until = until
 
     def note_end(self, end: int) -> None:
-        self.end, self._mark = end, end if self._mark is None else self._mark
+        self.end, self._end_at_takeover = end, end if self._end_at_takeover is None else self._end_at_takeover
 
     def caught_up(self) -> bool:
         """Whether it is as far as any earlier owner can have been."""
-        return self._mark is not None and self.offset >= self._mark and time.monotonic() >= self._held_until
+        return (
+            self._end_at_takeover is not None
+            and self.offset >= self._end_at_takeover
+            and time.monotonic() >= self._hidden_until
+        )
 
     def wants_checkpoint(self, saving_s: float) -> bool:
         """`saving_s` is the cost of saving all the worker's partitions, which may take a twentieth of its time."""
@@ -149,29 +157,29 @@ class Partition(Generic[S]):
             dict(self.refusals.counts),
         )
 
-    def _joined(self, records: list[Any], message: _Kept) -> Iterator[tuple[Any, _Kept]]:
+    def _joined(self, records: list[Any], message: _ReplayRecord) -> Iterator[tuple[Any, _ReplayRecord]]:
         """The records to apply at this message: its own, or for stage 1 the batches that it releases."""
         for number, record in enumerate(records):
             if isinstance(record, Batch) and self._joiner:
                 (value,) = message.values
                 yield from _batches(self._joiner.add(Part(record, value, partial(bytes, value))), message)
                 continue
-            if isinstance(record, Beat) and record.joins:
+            if isinstance(record, TickMessage) and record.joins:
                 self._joiner = self._joiner or Joiner()
                 yield from _batches(self._joiner.tick(record.now_ns), message)
-            elif isinstance(record, Beat) and self._joiner:
+            elif isinstance(record, TickMessage) and self._joiner:
                 yield from _batches(self._joiner.release_all(), message)
                 self._joiner = None
             yield record, message._replace(number=number)
 
-    def _fail(self, kept: _Kept) -> str:
+    def _fail(self, kept: _ReplayRecord) -> str:
         self.losses["core_error"] += 1
         detail = f"jitterscope failed on record {kept.number} of it"
         for value in kept.values:
-            self._reject(Letter(kept.offset, kept.key, value, "core_error", detail))
+            self._reject(DeadLetter(kept.offset, kept.key, value, "core_error", detail))
         return f"a message of {self.topic}"
 
-    def _reject(self, letter: Letter) -> None:
+    def _reject(self, letter: DeadLetter) -> None:
         self.dead_letters[letter.reason] += 1
         self.letters.append(letter)
         if (count := self.dead_letters.total()).bit_count() == 1:  # a flood must not fill the log
@@ -181,12 +189,12 @@ class Partition(Generic[S]):
             )
 
 
-def _batches(groups: list[list[Part]], message: _Kept) -> Iterator[tuple[Batch, _Kept]]:
+def _batches(groups: list[list[Part]], message: _ReplayRecord) -> Iterator[tuple[Batch, _ReplayRecord]]:
     for group in groups:
         batch = join([part.batch for part in group])
-        yield batch, _Kept(message.offset, batch.source.route.encode(), [part.data for part in group])
+        yield batch, _ReplayRecord(message.offset, batch.source.route.encode(), [part.data for part in group])
 
 
-def _replay(core: Any, kept: _Kept) -> None:
+def _replay(core: Any, kept: _ReplayRecord) -> None:
     record = core.read(kept.values[0])[kept.number] if len(kept.values) == 1 else rejoin(kept.values)
     core.apply(record, kept.offset)

@@ -38,7 +38,7 @@ class Receipt:
         for number, offset in progress.offsets.items():
             if offset >= self._unread.get(number, offset + 1):
                 del self._unread[number]
-                self._measured_ns = max(self._measured_ns, progress.beats_ns.get(number, 0))
+                self._measured_ns = max(self._measured_ns, progress.ticks_ns.get(number, 0))
         # Stage 2 gets a later tick only after the summaries that came before it.
         return not self._unread and progress.judged_ns.get(self._judged_in, 0) > self._measured_ns
 

@@ -7,7 +7,7 @@ import msgspec
 from jitterscope.daemon.host import decode_batch
 from jitterscope.daemon.kafka import wire
 from jitterscope.daemon.kafka.topics import partition_of
-from jitterscope.daemon.kafka.wire import Beat, Bundle, Piece
+from jitterscope.daemon.kafka.wire import SummaryBundle, SummaryPart, TickMessage
 from jitterscope.events.codec import BadRecordError
 from jitterscope.events.errors import FutureVersionError
 from jitterscope.events.records import Accept, Batch, Tick
@@ -19,14 +19,16 @@ from jitterscope.processors.stage2 import Stage2, Stage2State
 from jitterscope.processors.summary import Summary
 
 _MAX_SUMMARY_BYTES = 2**30
-_BEAT = msgspec.msgpack.Decoder(Beat)
-_FOR_STAGE2: msgspec.msgpack.Decoder[Beat | Bundle | Accept] = msgspec.msgpack.Decoder(Beat | Bundle | Accept)
+_TICK = msgspec.msgpack.Decoder(TickMessage)
+_FOR_STAGE2: msgspec.msgpack.Decoder[TickMessage | SummaryBundle | Accept] = msgspec.msgpack.Decoder(
+    TickMessage | SummaryBundle | Accept
+)
 
-Output = tuple[int, Piece]
+Output = tuple[int, SummaryPart]
 """With its partition of the summaries topic."""
 
 
-class Seat(NamedTuple):
+class StageSetup(NamedTuple):
     partition: int
     partitions: int
     settings: Settings
@@ -47,15 +49,15 @@ class _Refusing:
         return refusal
 
 
-class Measuring(_Refusing):
+class Stage1Adapter(_Refusing):
     """Stage 1, on the events topic."""
 
-    def __init__(self, seat: Seat, saved: bytes | None = None) -> None:
-        self._seat = seat
-        self.stage = Stage1(self._widened(seat.settings), backend=seat.backend)
+    def __init__(self, setup: StageSetup, saved: bytes | None = None) -> None:
+        self._setup = setup
+        self.stage = Stage1(self._widened(setup.settings), backend=setup.backend)
         if saved is not None:
             self.stage.settings, self.stage.state = state.load(
-                saved, tuple[Settings, Stage1State], seat.backend
+                saved, tuple[Settings, Stage1State], setup.backend
             )
 
     def save(self) -> bytes:
@@ -63,23 +65,23 @@ class Measuring(_Refusing):
 
     def _widened(self, settings: Settings) -> Settings:
         """It may see a part of every job that any stage 2 takes, and must not refuse some ranks of one."""
-        count = self._seat.partitions
+        count = self._setup.partitions
         return msgspec.structs.replace(
             settings, max_jobs=settings.max_jobs * count, max_sources=settings.max_sources * count
         )
 
-    def read(self, value: bytes) -> list[Batch | Beat]:
+    def read(self, value: bytes) -> list[Batch | TickMessage]:
         """A message's records. Raises InputError, and changes nothing."""
         if value.startswith(wire.MAGIC):
-            return [wire.decode(value, _BEAT)]
+            return [wire.decode(value, _TICK)]
         batch = decode_batch(value)
-        if (home := partition_of(batch.source.route, self._seat.partitions)) != self._seat.partition:
+        if (home := partition_of(batch.source.route, self._setup.partitions)) != self._setup.partition:
             raise MisroutedError(f"the batch belongs in partition {home}, by the key JOB/RANK")
         return [batch]
 
-    def apply(self, record: Batch | Beat, offset: int, turn: int = 0) -> list[Output]:
+    def apply(self, record: Batch | TickMessage, offset: int, turn: int = 0) -> list[Output]:
         """`turn` counts the records that were applied at this offset before."""
-        if isinstance(record, Beat):
+        if isinstance(record, TickMessage):
             self.stage.settings = self._widened(record.settings)
             summaries = self.stage.tick(Tick(record.now_ns))
         else:
@@ -87,20 +89,20 @@ class Measuring(_Refusing):
                 self._refusal = record.source.job, reason
             summaries = self.stage.feed(record)
         return [
-            (partition_of(summary.source.job, self._seat.partitions), piece)
+            (partition_of(summary.source.job, self._setup.partitions), piece)
             for number, summary in enumerate(summaries, turn << 32)
-            for piece in wire.pieces(self._seat.partition, (offset, number), state.dump(summary))
+            for piece in wire.pieces(self._setup.partition, (offset, number), state.dump(summary))
         ]
 
 
-class _Inlet(msgspec.Struct):
+class _Reassembly(msgspec.Struct):
     """What has come from one partition of the events topic."""
 
     place: tuple[int, int] = (-1, 0)
     unfinished: dict[int, list[bytes]] = {}
     """The first parts of the next summary, by its checksum."""
 
-    def take(self, piece: Piece) -> bytes | None:
+    def take(self, piece: SummaryPart) -> bytes | None:
         """Each summary once.
 
         Every writer, be it a replay or a worker that was paused and replaced, begins at a summary that has
@@ -117,36 +119,36 @@ class _Inlet(msgspec.Struct):
         return b"".join(parts)
 
 
-class Judging(_Refusing):
+class Stage2Adapter(_Refusing):
     """Stage 2, on the summaries topic."""
 
-    def __init__(self, seat: Seat, saved: bytes | None = None) -> None:
-        self.stage = Stage2(seat.settings)
-        self._inlets: dict[int, _Inlet] = {}
+    def __init__(self, setup: StageSetup, saved: bytes | None = None) -> None:
+        self.stage = Stage2(setup.settings)
+        self._reassemblies: dict[int, _Reassembly] = {}
         if saved is not None:
-            self.stage.settings, self.stage.state, self._inlets = state.load(
-                saved, tuple[Settings, Stage2State, dict[int, _Inlet]]
+            self.stage.settings, self.stage.state, self._reassemblies = state.load(
+                saved, tuple[Settings, Stage2State, dict[int, _Reassembly]]
             )
 
     def save(self) -> bytes:
-        return state.dump((self.stage.settings, self.stage.state, self._inlets))
+        return state.dump((self.stage.settings, self.stage.state, self._reassemblies))
 
-    def read(self, value: bytes) -> list[Beat | Accept | Piece]:
+    def read(self, value: bytes) -> list[TickMessage | Accept | SummaryPart]:
         record = wire.decode(value, _FOR_STAGE2)
-        if not isinstance(record, Bundle):
+        if not isinstance(record, SummaryBundle):
             return [record]
         if record.state_version > state.VERSION:
             raise FutureVersionError("a summary", record.state_version, state.VERSION)
         return list(record.pieces)
 
-    def apply(self, record: Beat | Accept | Piece, offset: int, turn: int = 0) -> list[Output]:
+    def apply(self, record: TickMessage | Accept | SummaryPart, offset: int, turn: int = 0) -> list[Output]:
         """Findings are no output: they are published from the state, so that a replay repeats none."""
-        if isinstance(record, Beat):
+        if isinstance(record, TickMessage):
             self.stage.settings = record.settings
             self.stage.tick(Tick(record.now_ns))
         elif isinstance(record, Accept):
             self.stage.accept(record)
-        elif data := self._inlets.setdefault(record.origin, _Inlet()).take(record):
+        elif data := self._reassemblies.setdefault(record.origin, _Reassembly()).take(record):
             summary = state.load(data, Summary, most_bytes=_MAX_SUMMARY_BYTES)
             if reason := self.stage.refusal(summary.source):
                 self._refusal = summary.source.job, reason

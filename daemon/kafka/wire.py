@@ -23,7 +23,7 @@ _HEAD = struct.Struct("<4sH")
 T = TypeVar("T")
 
 
-class Beat(msgspec.Struct, frozen=True, tag="beat"):
+class TickMessage(msgspec.Struct, frozen=True, tag="beat"):
     """A tick, and the settings from here on: a worker with other options then replays a partition alike."""
 
     now_ns: Time
@@ -32,7 +32,7 @@ class Beat(msgspec.Struct, frozen=True, tag="beat"):
     """Whether small batches are joined from here on. 0.1.0 joined none, and a replay must do as it did."""
 
 
-class Piece(msgspec.Struct, frozen=True, array_like=True):
+class SummaryPart(msgspec.Struct, frozen=True, array_like=True):
     """A summary, or a part of a large one. A replay gives it the same origin and place."""
 
     origin: Natural
@@ -46,16 +46,16 @@ class Piece(msgspec.Struct, frozen=True, array_like=True):
     data: bytes
 
 
-class Bundle(msgspec.Struct, frozen=True, tag="bundle"):
+class SummaryBundle(msgspec.Struct, frozen=True, tag="bundle"):
     state_version: int
     """The format of the summaries."""
-    pieces: list[Piece]
+    pieces: list[SummaryPart]
 
 
 class Progress(msgspec.Struct, frozen=True, tag="progress"):
-    """By partition of the events topic, the latest beat before which all summaries have been delivered."""
+    """By partition of the events topic, the latest tick before which all summaries have been delivered."""
 
-    beats_ns: dict[int, Time]
+    ticks_ns: dict[int, Time] = msgspec.field(name="beats_ns")
     offsets: dict[int, Natural] = {}
     """Likewise, the offset."""
     judged_ns: dict[int, Time] = {}
@@ -76,7 +76,7 @@ class Checkpoint(msgspec.Struct, frozen=True, tag="checkpoint"):
     refused: dict[str, int] = {}
 
 
-def encode(message: Beat | Bundle | Accept | Progress | Checkpoint) -> bytes:
+def encode(message: TickMessage | SummaryBundle | Accept | Progress | Checkpoint) -> bytes:
     version = VERSION if isinstance(message, Checkpoint) and message.waiting else 1
     return _HEAD.pack(MAGIC, version) + msgspec.msgpack.encode(message)
 
@@ -97,7 +97,7 @@ def cut(data: bytes) -> list[bytes]:
     return [data[start : start + PIECE_BYTES] for start in range(0, len(data), PIECE_BYTES)]
 
 
-def pieces(origin: int, place: tuple[int, int], data: bytes) -> Iterator[Piece]:
+def pieces(origin: int, place: tuple[int, int], data: bytes) -> Iterator[SummaryPart]:
     parts, checksum = cut(data), zlib.crc32(data)
     for number, part in enumerate(parts):
-        yield Piece(origin, place, checksum, number, len(parts), part)
+        yield SummaryPart(origin, place, checksum, number, len(parts), part)

@@ -14,14 +14,14 @@ from jitterscope.collectors.simulator.scenario import Fault, Scenario
 from jitterscope.daemon.joining import Joiner, Part
 from jitterscope.daemon.kafka import checkpoints, wire
 from jitterscope.daemon.kafka.partition import Partition
-from jitterscope.daemon.kafka.stages import Measuring
+from jitterscope.daemon.kafka.stages import Stage1Adapter
 from jitterscope.daemon.store import Store
 from jitterscope.events import codec
 from jitterscope.events.records import Batch, Tick
 from jitterscope.events.table import Events
 from jitterscope.processors.core import Core
 from jitterscope.processors.settings import SECOND, Settings
-from tests.daemon.kafka.test_partition import SEAT, feed
+from tests.daemon.kafka.test_partition import SETUP, feed
 from tests.jobs import verdicts
 
 SLOW, HANG = Fault("device", (1,), 0.4, 60), Fault("hang", (1,), 200, 60, 61)
@@ -120,19 +120,21 @@ def test_a_heartbeat_with_news_goes_on_at_once_behind_what_waited(news):
 
 def messages(joins):
     return [
-        wire.encode(wire.Beat(one.now_ns, Settings(), joins)) if isinstance(one, Tick) else codec.encode(one)
+        wire.encode(wire.TickMessage(one.now_ns, Settings(), joins))
+        if isinstance(one, Tick)
+        else codec.encode(one)
         for one in records()
     ]
 
 
 @pytest.mark.parametrize("offset", [5, 40, 101])
 def test_a_worker_that_takes_over_gives_the_same_summaries_at_the_same_places(offset):
-    log, whole, old = messages(True), *(Partition(Measuring, "events", SEAT) for _ in range(2))
+    log, whole, old = messages(True), *(Partition(Stage1Adapter, "events", SETUP) for _ in range(2))
     pieces, expected = feed(old, log[:offset]), feed(whole, log)
-    new = Partition(Measuring, "events", SEAT, checkpoints.decode(wire.encode(old.freeze())))
+    new = Partition(Stage1Adapter, "events", SETUP, checkpoints.decode(wire.encode(old.freeze())))
     assert pieces + feed(new, log) == expected
     assert [piece.place for piece in expected] == sorted({piece.place for piece in expected})
-    plain = Partition(Measuring, "events", SEAT)
+    plain = Partition(Stage1Adapter, "events", SETUP)
     assert (
         len(feed(plain, messages(False)))
         == sum(isinstance(one, Batch) for one in records())

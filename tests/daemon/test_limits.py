@@ -4,12 +4,12 @@ import pytest
 from msgspec.structs import replace
 
 from jitterscope.daemon.kafka.partition import Partition
-from jitterscope.daemon.kafka.stages import Judging, Measuring
+from jitterscope.daemon.kafka.stages import Stage1Adapter, Stage2Adapter
 from jitterscope.daemon.kafka.topics import partition_of
 from jitterscope.events import codec
 from jitterscope.processors.core import Core
 from jitterscope.processors.settings import Settings
-from tests.daemon.kafka.test_partition import SEAT, bundled, feed
+from tests.daemon.kafka.test_partition import SETUP, bundled, feed
 from tests.daemon.samples import job_batches
 from tests.daemon.serving import api, embedded, post, total
 
@@ -60,14 +60,14 @@ def test_a_run_that_left_one_source_behind_does_not_keep_its_restart_out(tmp_pat
 
 
 def test_in_a_cluster_stage_2_refuses_a_job_whole_and_remembers_its_name():
-    seats = [
-        SEAT._replace(partition=number, partitions=2, settings=Settings(max_jobs=1)) for number in range(2)
+    setups = [
+        SETUP._replace(partition=number, partitions=2, settings=Settings(max_jobs=1)) for number in range(2)
     ]
     batches, pieces = two_rounds("a", 4)[0] + two_rounds("b", 4)[0], []
-    for seat in seats:
-        own = [codec.encode(one) for one in batches if partition_of(one.source.route, 2) == seat.partition]
-        pieces += feed(Partition(Measuring, "events", seat), own)
-    feed(second := Partition(Judging, "summaries", seats[0]), bundled(pieces))
+    for setup in setups:
+        own = [codec.encode(one) for one in batches if partition_of(one.source.route, 2) == setup.partition]
+        pieces += feed(Partition(Stage1Adapter, "events", setup), own)
+    feed(second := Partition(Stage2Adapter, "summaries", setups[0]), bundled(pieces))
     ((taken, count),) = [(job.job, len(job.runs[0].sources)) for job in second.core.stage.jobs()]
-    refused = Partition(Judging, "summaries", seats[0], second.freeze()).refusals.counts
+    refused = Partition(Stage2Adapter, "summaries", setups[0], second.freeze()).refusals.counts
     assert (count, refused) == (4, {"b" if taken == "a" else "a": 4})

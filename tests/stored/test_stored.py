@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from jitterscope.daemon.kafka import checkpoints
-from jitterscope.daemon.kafka.stages import Measuring, Seat
+from jitterscope.daemon.kafka.stages import Stage1Adapter, StageSetup
 from jitterscope.daemon.store import Store
 from jitterscope.events import codec
 from jitterscope.processors import state
@@ -53,7 +53,7 @@ def test_summaries_give_their_finding(release):
 
 def test_a_workers_checkpoint_is_taken_up(release):
     checkpoint = checkpoints.decode((release / "checkpoint").read_bytes())
-    measuring = Measuring(Seat(0, 1, Settings(), NumpyAccumulator), checkpoint.state)
+    measuring = Stage1Adapter(StageSetup(0, 1, Settings(), NumpyAccumulator), checkpoint.state)
     for offset, data in enumerate(parts(release / "batches.msgpack"), checkpoint.offset):
         measuring.apply(*measuring.read(data), offset)
     assert counts_all(measuring.stage, release)

@@ -13,7 +13,7 @@ import msgspec
 
 from jitterscope.collectors.simulator.scenario import Fault
 from jitterscope.daemon.kafka import wire
-from jitterscope.daemon.kafka.stages import Measuring, Seat
+from jitterscope.daemon.kafka.stages import Stage1Adapter, StageSetup
 from jitterscope.daemon.store import Store
 from jitterscope.events import codec
 from jitterscope.events.capture import batches
@@ -60,7 +60,7 @@ def write_stream(folder):
         msgspec.msgpack.encode([codec.encode(batch) for batch in sent[logged:]])
     )
 
-    stage1, measuring = Stage1(Settings()), Measuring(Seat(0, 1, Settings(), NumpyAccumulator))
+    stage1, measuring = Stage1(Settings()), Stage1Adapter(StageSetup(0, 1, Settings(), NumpyAccumulator))
     summaries = [
         state.dump(summary)
         for batch in sent

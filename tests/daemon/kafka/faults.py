@@ -172,7 +172,7 @@ class Trial:
         self.rig.poisons += len(aimed)
 
     def leave_partitions_idle(self):
-        """Nothing but beats for a while, with the large job half sent."""
+        """Nothing but ticks for a while, with the large job half sent."""
         self.rig.verify()
         time.sleep(6)
 

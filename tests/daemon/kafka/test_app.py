@@ -1,4 +1,4 @@
-"""Our hold on Faust's insides: what we replace, and requests on its thread when that stops under them."""
+"""Our hold on Faust's internals: what we replace, and requests on its thread when that stops under them."""
 
 import ast
 import asyncio

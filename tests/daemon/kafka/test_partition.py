@@ -7,10 +7,10 @@ import msgspec
 import pytest
 
 from jitterscope.daemon.kafka import checkpoints, wire
-from jitterscope.daemon.kafka.board import Shelf
+from jitterscope.daemon.kafka.cluster_view import CompactedTopic
 from jitterscope.daemon.kafka.lease import Lease
 from jitterscope.daemon.kafka.partition import Partition
-from jitterscope.daemon.kafka.stages import Judging, Measuring, Seat
+from jitterscope.daemon.kafka.stages import Stage1Adapter, Stage2Adapter, StageSetup
 from jitterscope.daemon.kafka.topics import Topic, partition_of
 from jitterscope.events import codec
 from jitterscope.events.errors import FutureVersionError
@@ -21,7 +21,7 @@ from jitterscope.processors.settings import Settings
 from jitterscope.processors.stage1 import Stage1
 from tests.daemon.samples import job_batches
 
-SEAT = Seat(0, 1, Settings(), NumpyAccumulator)
+SETUP = StageSetup(0, 1, Settings(), NumpyAccumulator)
 SLOW = job_batches(slow_rank=2)
 LOG = [codec.encode(batch) for batch in SLOW]
 
@@ -40,24 +40,24 @@ def kernels(partition):
 
 
 def bundled(pieces, version=state.VERSION):
-    return [wire.encode(wire.Bundle(version, [piece])) for piece in pieces]
+    return [wire.encode(wire.SummaryBundle(version, [piece])) for piece in pieces]
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_stage_2_takes_each_summary_once_however_an_old_and_a_new_owner_interleave(seed, monkeypatch):
     monkeypatch.setattr(wire, "PIECE_BYTES", 700)
-    old, pick = Partition(Measuring, "events", SEAT), random.Random(seed)
+    old, pick = Partition(Stage1Adapter, "events", SETUP), random.Random(seed)
     delivered = feed(old, LOG[:9])
-    new = Partition(Measuring, "events", SEAT, old.freeze())
+    new = Partition(Stage1Adapter, "events", SETUP, old.freeze())
     writers = [feed(old, LOG[:18])[:-1], feed(new, LOG)]
     assert max(piece.parts for piece in writers[0]) > 1
     while writers:
         writer = pick.choice(writers)
         delivered += [writer.pop(0)] * pick.choice([1, 1, 2])
         writers = [one for one in writers if one]
-    judging, log = Partition(Judging, "summaries", SEAT), bundled(delivered)
+    judging, log = Partition(Stage2Adapter, "summaries", SETUP), bundled(delivered)
     feed(judging, log[: pick.randrange(len(log))])
-    feed(judging := Partition(Judging, "summaries", SEAT, judging.freeze()), log)
+    feed(judging := Partition(Stage2Adapter, "summaries", SETUP, judging.freeze()), log)
     core = Core(Settings())
     for batch in SLOW:
         core.feed(batch)
@@ -66,15 +66,15 @@ def test_stage_2_takes_each_summary_once_however_an_old_and_a_new_owner_interlea
 
 
 def test_a_message_out_of_turn_is_left_for_later():
-    partition = Partition(Measuring, "events", SEAT)
+    partition = Partition(Stage1Adapter, "events", SETUP)
     for offset in (0, 0, 2, 3):
         partition.feed(offset, b"", LOG[offset])
-    assert (partition.offset, partition.stray, kernels(partition)) == (1, 2, 60)
+    assert (partition.offset, partition.early_offset, kernels(partition)) == (1, 2, 60)
 
 
 def test_a_batch_in_another_partition_is_not_counted_there():
     elsewhere = 1 - partition_of(SLOW[0].source.route, 2)
-    partition = Partition(Measuring, "events", SEAT._replace(partition=elsewhere, partitions=2))
+    partition = Partition(Stage1Adapter, "events", SETUP._replace(partition=elsewhere, partitions=2))
     assert feed(partition, LOG[:1]) == []
     assert (kernels(partition), partition.dead_letters) == (0, {"wrong_partition": 1})
 
@@ -89,24 +89,24 @@ def test_a_failure_of_the_core_costs_one_batch_and_leaves_a_dead_letter(monkeypa
         return summaries
 
     monkeypatch.setattr(Stage1, "feed", failing)
-    feed(partition := Partition(Measuring, "events", SEAT), LOG)
+    feed(partition := Partition(Stage1Adapter, "events", SETUP), LOG)
     assert kernels(partition) == 1440 - 60
     assert [(letter.reason, letter.value) for letter in partition.letters] == [("core_error", LOG[21])]
     assert partition.freeze().losses == {"core_error": 1}
 
 
 def test_a_replay_follows_the_settings_in_the_topic_and_not_the_workers():
-    log = [wire.encode(wire.Beat(0, Settings(steps="windows"))), *LOG]
+    log = [wire.encode(wire.TickMessage(0, Settings(steps="windows"))), *LOG]
     plain, other = (
-        Partition(Measuring, "events", SEAT._replace(settings=Settings(period=n))) for n in (0, 7)
+        Partition(Stage1Adapter, "events", SETUP._replace(settings=Settings(period=n))) for n in (0, 7)
     )
-    assert feed(plain, log) == feed(other, log) != feed(Partition(Measuring, "events", SEAT), log[1:])
+    assert feed(plain, log) == feed(other, log) != feed(Partition(Stage1Adapter, "events", SETUP), log[1:])
 
 
 def test_stage_2_stops_at_the_summaries_of_a_later_release():
-    partition = Partition(Judging, "summaries", SEAT)
+    partition = Partition(Stage2Adapter, "summaries", SETUP)
     with pytest.raises(FutureVersionError):
-        feed(partition, bundled(feed(Partition(Measuring, "events", SEAT), LOG[:1]), state.VERSION + 1))
+        feed(partition, bundled(feed(Partition(Stage1Adapter, "events", SETUP), LOG[:1]), state.VERSION + 1))
     assert (partition.offset, partition.letters) == (0, [])
 
 
@@ -123,15 +123,17 @@ def test_the_latest_whole_checkpoint_wins_over_a_torn_one_and_a_late_old_one():
 
 
 def test_an_old_value_that_is_written_late_is_not_shown_and_is_written_over():
-    shelf = Shelf(Topic.FINDINGS, msgspec.json.decode)
-    shelf.note(b"id", b"2", [("position", b"0:20")], offset=0)
-    assert list(shelf.changes(0, 20, {b"id": b"2"})) == list(shelf.changes(0, 10, {b"id": b"1"})) == []
-    shelf.note(b"id", b"1", [("position", b"0:10")], offset=1)
-    assert shelf.values() == [2]
-    ((key, value, headers),) = shelf.changes(0, 21, {b"id": b"2"})
-    shelf.note(key, value, headers, offset=2)
-    assert list(shelf.changes(0, 22, {b"id": b"2"})) == list(shelf.changes(1, 22, {})) == []
-    assert [change[:2] for change in shelf.changes(0, 23, {})] == [(b"id", None)]
+    compacted = CompactedTopic(Topic.FINDINGS, msgspec.json.decode)
+    compacted.note(b"id", b"2", [("position", b"0:20")], offset=0)
+    assert (
+        list(compacted.changes(0, 20, {b"id": b"2"})) == list(compacted.changes(0, 10, {b"id": b"1"})) == []
+    )
+    compacted.note(b"id", b"1", [("position", b"0:10")], offset=1)
+    assert compacted.values() == [2]
+    ((key, value, headers),) = compacted.changes(0, 21, {b"id": b"2"})
+    compacted.note(key, value, headers, offset=2)
+    assert list(compacted.changes(0, 22, {b"id": b"2"})) == list(compacted.changes(1, 22, {})) == []
+    assert [change[:2] for change in compacted.changes(0, 23, {})] == [(b"id", None)]
 
 
 def test_a_lease_counts_from_the_request_and_only_within_its_generation():
@@ -147,10 +149,10 @@ def test_a_lease_counts_from_the_request_and_only_within_its_generation():
     assert lease.holds()
 
 
-def test_a_shelf_decodes_a_value_once_for_all_its_listings():
+def test_a_compacted_topic_decodes_a_value_once_for_all_its_listings():
     decoded = []
-    shelf = Shelf("jobs", lambda data: decoded.append(data) or data, lambda value: value[:1])
+    compacted = CompactedTopic("jobs", lambda data: decoded.append(data) or data, lambda value: value[:1])
     for offset, value in enumerate([b"old", b"new"]):
-        shelf.note(b"key", value, [("position", f"0:{offset}".encode())], offset)
-        assert shelf.briefs() == shelf.briefs() == [value[:1]]
+        compacted.note(b"key", value, [("position", f"0:{offset}".encode())], offset)
+        assert compacted.briefs() == compacted.briefs() == [value[:1]]
     assert decoded == [b"old", b"new"]

@@ -129,7 +129,7 @@ def test_a_worker_that_can_read_and_not_write_is_never_ready(access, user):
     with Daemon(KafkaHost(Options(user)), Endpoint("127.0.0.1:0")) as daemon:
         until(lambda: b"does not take writes" in call(f"{daemon.url}/readyz")[2])
         until(lambda: samples(daemon.url, "dead_letters_total"))
-        assert (total(daemon.url, "ready"), daemon._host._worker.warm) == (0, False)
+        assert (total(daemon.url, "ready"), daemon._host._worker.was_ready) == (0, False)
         allow(access, "TOPIC", "", "WRITE")
         until(lambda: total(daemon.url, "ready"))
 

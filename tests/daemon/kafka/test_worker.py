@@ -10,9 +10,9 @@ from jitterscope.daemon.endpoint import Endpoint
 from jitterscope.daemon.kafka import topics, wire
 from jitterscope.daemon.kafka.access import PASSWORD_VARIABLE, Access
 from jitterscope.daemon.kafka.app import App
-from jitterscope.daemon.kafka.holdings import Holdings
 from jitterscope.daemon.kafka.host import KafkaHost
 from jitterscope.daemon.kafka.options import Options
+from jitterscope.daemon.kafka.owned import OwnedPartitions
 from jitterscope.daemon.kafka.topics import Layout
 from jitterscope.daemon.server import Daemon
 from jitterscope.events.errors import InputError
@@ -108,7 +108,7 @@ def test_messages_that_expired_unread_are_counted(access):
 
 
 def test_a_skipped_message_and_a_crash_of_faust_lose_nothing(access, monkeypatch):
-    real_message, real_run, apps, skipped = Holdings.on_message, App.run, [], []
+    real_message, real_run, apps, skipped = OwnedPartitions.on_message, App.run, [], []
 
     async def on_message(self, topic, message):
         if message.key == b"train/1" and not skipped:
@@ -119,7 +119,7 @@ def test_a_skipped_message_and_a_crash_of_faust_lose_nothing(access, monkeypatch
         apps.append(self._app)
         await real_run(self)
 
-    monkeypatch.setattr(Holdings, "on_message", on_message)
+    monkeypatch.setattr(OwnedPartitions, "on_message", on_message)
     monkeypatch.setattr(App, "run", run)
     with worker(access) as daemon:
         send(access, SLOW[:12])

@@ -14,19 +14,24 @@ from jitterscope.daemon.kafka.lease import HANDOVER_S, Lease
 from jitterscope.daemon.kafka.options import Options
 from jitterscope.daemon.kafka.outbox import Deliver, Outbox
 from jitterscope.daemon.kafka.partition import Partition
-from jitterscope.daemon.kafka.stages import Judging, Measuring, Seat
+from jitterscope.daemon.kafka.stages import Stage1Adapter, Stage2Adapter, StageSetup
 from jitterscope.daemon.kafka.topics import Topic
 from jitterscope.events.errors import InputError, SchemaError
 
 log = logging.getLogger(__name__)
 
 
-class Holdings:
+class OwnedPartitions:
     """The Faust app's Listener."""
 
-    def __init__(self, options: Options, partitions: int, deliver: Deliver, doubted: set[object]) -> None:
-        """`doubted` outlives it, and holds the checkpoints that were once found missing."""
-        self._options, self._count, self._deliver, self._doubted = options, partitions, deliver, doubted
+    def __init__(self, options: Options, partitions: int, deliver: Deliver, missed_once: set[object]) -> None:
+        """`missed_once` outlives it, and holds the checkpoints that were once found missing."""
+        self._options, self._count, self._deliver, self._missed_once = (
+            options,
+            partitions,
+            deliver,
+            missed_once,
+        )
         self.app = App(options.access, partitions, options.session_s, self)
         self.lease = Lease(options.session_s)
         self.outbox = Outbox(deliver)
@@ -39,8 +44,8 @@ class Holdings:
         self._free_at = 0.0
         self._announced: set[int] | None = None
 
-    def shown(self, *topics: Topic) -> list[Partition[Any]]:
-        """The partitions that this worker, and no other, may now speak for. From any thread."""
+    def exportable(self, *topics: Topic) -> list[Partition[Any]]:
+        """The partitions that this worker, and no other, may now export and publish. From any thread."""
         held = self.held if self.lease.holds() else {}
         return [one for (topic, _), one in held.items() if topic in topics and one.caught_up()]
 
@@ -116,12 +121,12 @@ class Holdings:
 
     def _load(self, topic: Topic, number: int, committed: int) -> Partition[Any]:
         options, name = self._options, topic.under(self._options.access.prefix)
-        seat = Seat(number, self._count, options.settings, options.backend)
-        kind: Any = Measuring if topic is Topic.EVENTS else Judging
+        setup = StageSetup(number, self._count, options.settings, options.backend)
+        kind: Any = Stage1Adapter if topic is Topic.EVENTS else Stage2Adapter
         partition: Partition[Any] | None = None
         for data in checkpoints.whole(self.app.table(topic), number):
             try:
-                partition = Partition(kind, name, seat, checkpoint := checkpoints.decode(data))
+                partition = Partition(kind, name, setup, checkpoint := checkpoints.decode(data))
             except SchemaError:
                 raise
             except InputError:
@@ -132,13 +137,13 @@ class Holdings:
                     "State is bound to its partition: start anew with another --kafka-prefix"
                 )
             break
-        partition = partition or Partition(kind, name, seat)
+        partition = partition or Partition(kind, name, setup)
         if partition.offset < committed:
             # Only what a checkpoint covers is committed. Faust may have skipped a message, so look twice.
-            if (name, number, committed) not in self._doubted:
-                self._doubted.add((name, number, committed))
+            if (name, number, committed) not in self._missed_once:
+                self._missed_once.add((name, number, committed))
                 raise LookupError(f"the checkpoint of {name}, partition {number}, was not recovered")
             log.error("the checkpoint of %s, partition %d, is damaged; reading the topic again", name, number)
             partition.losses["damaged_snapshot"] += 1
-        partition.hold(self._free_at)
+        partition.hide_until(self._free_at)
         return partition

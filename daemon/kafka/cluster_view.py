@@ -31,12 +31,12 @@ class _Entry:
     position: int
     """Stage 2's offset when it was true."""
     offset: int
-    buried: bool = False
+    overwritten: bool = False
     """A worker that had been replaced wrote an older value after it, which compaction would keep."""
     brief: Any = None
 
 
-class Shelf(Generic[T]):
+class CompactedTopic(Generic[T]):
     """One compacted topic. It never goes back to an older value."""
 
     def __init__(
@@ -68,7 +68,7 @@ class Shelf(Generic[T]):
             return
         partition, position, known = int(match[1]), int(match[2]), self._entries.get(key)
         if known and position < known.position:
-            known.buried |= offset > known.offset
+            known.overwritten |= offset > known.offset
         elif value is None:
             self._entries.pop(key, None)
         elif not known or position > known.position or offset > known.offset:
@@ -82,25 +82,27 @@ class Shelf(Generic[T]):
         own = {key: entry for key, entry in self._entries.items() if entry.partition == partition}
         for key in {**own, **wanted}:
             known = own.get(key)
-            if not known or (known.position <= position and (known.buried or known.value != wanted.get(key))):
+            if not known or (
+                known.position <= position and (known.overwritten or known.value != wanted.get(key))
+            ):
                 yield key, wanted.get(key), headers
 
 
-class Board:
+class ClusterView:
     def __init__(self) -> None:
-        self.findings = Shelf(Topic.FINDINGS, msgspec.json.Decoder(Finding).decode)
-        self.jobs = Shelf(
+        self.findings = CompactedTopic(Topic.FINDINGS, msgspec.json.Decoder(Finding).decode)
+        self.jobs = CompactedTopic(
             Topic.JOBS, lambda data: state.load(data, JobView, most_bytes=2**30), _without_history
         )
-        self.beats_ns: dict[int, int] = {}
+        self.ticks_ns: dict[int, int] = {}
         self.whole = False
         """Whether it has read all that there was when it began."""
 
     async def follow(self, access: Access) -> None:
-        shelves: dict[str, Shelf[Any]] = {
+        by_name: dict[str, CompactedTopic[Any]] = {
             one.topic.under(access.prefix): one for one in (self.findings, self.jobs)
         }
-        stored = [TopicPartition(name, 0) for name in shelves]
+        stored = [TopicPartition(name, 0) for name in by_name]
         progress = TopicPartition(Topic.PROGRESS.under(access.prefix), 0)
         async with access.reader() as consumer:
             consumer.assign([*stored, progress])
@@ -112,12 +114,12 @@ class Board:
                 for one, messages in (await consumer.getmany(timeout_ms=1000)).items():
                     for message in messages:
                         if one != progress:
-                            shelves[one.topic].note(
+                            by_name[one.topic].note(
                                 message.key, message.value, message.headers, message.offset
                             )
                             continue
                         with suppress(InputError):
-                            self.beats_ns |= wire.decode(message.value or b"", _PROGRESS).beats_ns
+                            self.ticks_ns |= wire.decode(message.value or b"", _PROGRESS).ticks_ns
                 await asyncio.sleep(0)
 
 
