@@ -6,7 +6,8 @@ from rich.text import Text
 
 from jitterscope.analysis.analyze import SCHEMA
 from jitterscope.analysis.hangs import DumpAnalysis
-from jitterscope.analysis.page.content import Card, Content, facts
+from jitterscope.analysis.page import cards
+from jitterscope.analysis.page.content import Card, Content, Heading
 from jitterscope.analysis.terminal import details
 from jitterscope.analysis.text import counted
 from jitterscope.events.text import printable
@@ -42,16 +43,21 @@ def _scope(analysis: DumpAnalysis) -> str:
 
 
 def page(analysis: DumpAnalysis) -> Content:
-    cards = [
-        Card(f.id, "bad", [f.kind, f.cause], f.summary, f.advice, evidence=facts(f.evidence))
+    title = printable(analysis.job)
+    found = [
+        Card(
+            f.id,
+            "bad",
+            [f.kind, f.cause],
+            printable(f.summary),
+            f.advice,
+            evidence=cards.facts(f.evidence),
+            unfolded=True,
+        )
         for f in analysis.findings
     ]
-    return Content(
-        printable(analysis.job),
-        _scope(analysis),
-        cards=cards or [Card("verdict", "calm", [], analysis.verdict)],
-        notes=analysis.warnings,
-    )
+    verdict = found or [Card("verdict", "calm", [], printable(analysis.verdict))]
+    return Content(title, [Heading(title, _scope(analysis)), *verdict, *cards.of_warnings(analysis.warnings)])
 
 
 def report(analysis: DumpAnalysis) -> RenderableType:

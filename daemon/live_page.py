@@ -1,75 +1,90 @@
-"""What the page at / shows: the list of jobs, and one run of one of them."""
+"""The routes of the page at /, which shows the whole cluster or one job."""
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Mapping
 
-from msgspec.structs import replace
+import msgspec
+from aiohttp import web
 
+from jitterscope.analysis.page import cluster
 from jitterscope.analysis.page import job as job_page
-from jitterscope.analysis.page.content import Content, Link
+from jitterscope.analysis.page.cluster import JobState
+from jitterscope.analysis.page.content import Content, Link, address
+from jitterscope.analysis.page.document import document
+from jitterscope.analysis.page.status import status
+from jitterscope.analysis.text import counted
 from jitterscope.daemon.host import Host
-from jitterscope.events.text import duration, printable
-from jitterscope.processors.finding import Finding
-from jitterscope.processors.views import JobView, RunView
+from jitterscope.events.text import printable
 
-_TONES = ("bad", "good", "calm")
-_EMPTY = Content(
-    "No jobs yet",
-    "A job appears here as soon as its first kernels arrive.",
-    notes=[
-        "Watch a program: jitterscope run --to URL -- python train.py",
-        "Send traces: jitterscope send traces/ --to URL",
-        "URL is the address of this page.",
-    ],
-)
+_CLUSTER = address(view="cluster")
 
 
-async def content(host: Host, job: str | None, run: str | None) -> Content:
-    """With no `job`, the one that most needs a look. Only that one's history is asked for."""
-    views, found = {view.job: view for view in await host.jobs()}, defaultdict(list)
-    for finding in await host.findings():
-        found[finding.job].append(finding)
-    links = [_job_link(name, views.get(name), found[name]) for name in sorted(views.keys() | found.keys())]
-    links.sort(key=lambda link: (_TONES.index(link.tone), link.job not in views))
-    if job is None:
-        if not links:
-            return _EMPTY
-        job = links[0].job
-    if view := await host.job(job):
-        shown = await asyncio.to_thread(_job, view, found[job], run)
-    else:
-        about = "It has ended, and only its findings are kept." if found[job] else "There is no such job."
-        shown = Content(printable(job), about, cards=job_page.cards(found[job]))
-    return replace(shown, jobs=[replace(link, current=link.job == job) for link in links])
+class LivePage:
+    def __init__(self, host: Host, *, needs_token: bool) -> None:
+        self._host = host
+        self._needs_token = needs_token
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.get("/", self._index), web.get("/page.json", self._json)]
+
+    async def _index(self, request: web.Request) -> web.Response:
+        return web.Response(body=document(), content_type="text/html", charset="utf-8")
+
+    async def _json(self, request: web.Request) -> web.Response:
+        body = msgspec.json.encode(await self._content(request.query))
+        return web.Response(body=body, content_type="application/json")
+
+    async def _content(self, query: Mapping[str, str]) -> Content:
+        """With no query it shows the cluster, or its only job. The browser then keeps to `Content.address`."""
+        jobs, name = await self._jobs(), query.get("job")
+        if not query and len(jobs) == 1:
+            name = jobs[0].name
+        if name is None:
+            title, blocks = "Cluster", cluster.blocks(jobs) if jobs else cluster.EMPTY
+        else:
+            title, view = printable(name), await self._host.job(name)
+            findings = next((job.findings for job in jobs if job.name == name), [])
+            blocks = await asyncio.to_thread(
+                job_page.blocks, name, view, findings, query.get("run"), query.get("finding")
+            )
+        trouble = self._host.trouble()
+        return Content(
+            title,
+            blocks,
+            address=_CLUSTER if name is None else address(job=name),
+            jobs=_links(jobs, name),
+            trouble=f"This page may be out of date: {trouble}." if trouble else "",
+            needs_token=self._needs_token,
+        )
+
+    async def _jobs(self) -> list[JobState]:
+        """The worst first."""
+        views, found = {view.job: view for view in await self._host.jobs()}, defaultdict(list)
+        for finding in await self._host.findings():
+            found[finding.job].append(finding)
+        jobs = []
+        for name in sorted(views.keys() | found.keys()):
+            view, findings = views.get(name), found[name]
+            if view and any((one.kind, one.state) == ("hang", "accepted") for one in findings):
+                view = await self._host.job(name)  # only its history tells whether it still hangs
+            run = job_page.foremost(view.runs if view else [], findings)
+            jobs.append(JobState(name, run, findings, status(run, findings)))
+        return sorted(jobs, key=lambda job: job.status.order)
 
 
-def _job(view: JobView, findings: list[Finding], name: str | None) -> Content:
-    run = next((run for run in view.runs if run.run == name), None) or _foremost(view, findings)
-    shown = job_page.of_run(view.job, run, [one for one in findings if one.run == run.run], view.kernels)
-    runs = [Link(view.job, one.run, printable(one.run), one.state, "calm", one is run) for one in view.runs]
-    simulated = all(source.model == "simulated" for source in run.sources)
-    return replace(
-        shown,
-        subtitle=f"{'Simulated run' if simulated else 'Run'} {printable(run.run)}, {run.state}. {shown.subtitle}",
-        runs=runs if len(runs) > 1 else [],
-        cards=job_page.cards(findings, run.run),
+def _links(jobs: list[JobState], current: str | None) -> list[Link]:
+    if not jobs:
+        return []
+    still_open = sum(finding.state == "open" for job in jobs for finding in job.findings)
+    whole = Link(
+        _CLUSTER,
+        "Cluster",
+        counted(still_open, "open finding"),
+        "bad" if still_open else "calm",
+        current is None,
     )
-
-
-def _foremost(view: JobView, findings: list[Finding]) -> RunView:
-    troubled = {finding.run for finding in findings if finding.state == "open"}
-    return max(reversed(view.runs), key=lambda run: (run.run in troubled, run.state != "ended"))
-
-
-def _job_link(name: str, view: JobView | None, findings: list[Finding]) -> Link:
-    tone, note = "calm", "ended"
-    run = _foremost(view, findings) if view else None
-    if still_open := [finding for finding in findings if finding.state == "open"]:
-        worst = max(still_open, key=lambda finding: finding.slowdown)
-        tone, note = "bad", "hung" if worst.kind == "hang" else f"{worst.slowdown:.0%} slower: {worst.cause}"
-    elif run and run.state == "silent":
-        note = "silent"
-    elif run and run.state == "live":
-        tone, note = "good", f"{len(run.sources):,} GPU{'s' * (len(run.sources) > 1)}"
-        note += f", {duration(run.step_ns)} a step" if run.step_ns else ""
-    return Link(name, None, printable(name), note, tone, current=False)
+    return [whole] + [
+        Link(address(job=name), printable(name), text, tone, name == current)
+        for name, _, _, (_, tone, text) in jobs
+    ]

@@ -9,7 +9,6 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from jitterscope.analysis.page.document import document
 from jitterscope.daemon import live_page, metrics
 from jitterscope.daemon.connections import Connections
 from jitterscope.daemon.host import CoreError, Host, OverLimitError, UnavailableError
@@ -50,8 +49,7 @@ class Routes:
         app = web.Application(middlewares=[self._guard])
         app.add_routes(
             [
-                web.get("/", self._index),
-                web.get("/page.json", self._page),
+                *live_page.LivePage(self._host, needs_token=self._token is not None).routes(),
                 web.get("/healthz", self._health),
                 web.get("/readyz", self._readiness),
                 web.get("/metrics", self._scrape),
@@ -100,12 +98,6 @@ class Routes:
         return (
             scheme.lower() == "bearer" and given.isascii() and hmac.compare_digest(given.strip(), self._token)
         )
-
-    async def _index(self, request: web.Request) -> web.Response:
-        return web.Response(body=document(), content_type="text/html", charset="utf-8")
-
-    async def _page(self, request: web.Request) -> web.Response:
-        return _json(await live_page.content(self._host, request.query.get("job"), request.query.get("run")))
 
     async def _health(self, request: web.Request) -> web.Response:
         return web.Response(text="ok\n") if self._host.alive() else _error(503, "the daemon has failed")

@@ -1,78 +1,81 @@
-"""The charts of `experts`, as SVG."""
+"""The charts of `experts`."""
 
+import re
 from collections.abc import Sequence
-from html import escape
 
 import numpy as np
+from msgspec.structs import replace
 
+from jitterscope.analysis.experts import wording
+from jitterscope.analysis.experts.study import Span
+from jitterscope.analysis.page.charts import Axis, Chart, HeatMap, Lines, Mark, Series, heat_rows
 from jitterscope.analysis.text import counted
 from jitterscope.events.table import Ints
 from jitterscope.events.text import printable
 
-SHADES = 16
-FULL_HEAT = 4
+_FULL_HEAT = 4
 """The load, over the mean, that takes the hottest shade."""
-_WIDTH, _LEFT, _BELOW, _MOST_SIDE = 1200, 70, 36, 256
+_MOST_ROWS, _MOST_COLUMNS, _MOST_BORDERS = 128, 512, 64
 
 
-def heat_map(tokens: Ints, rows: Sequence[object], down: str, across: str, ranks: int = 1) -> str:
+def heat_map(
+    title: str, note: str, tokens: Ints, rows: Sequence[object], down: str, across: str, ranks: int = 1
+) -> Chart:
     """Each cell against its row's mean. Where there are too many, one stands for the hottest of several."""
-    over_mean = tokens / np.maximum(tokens.mean(1, keepdims=True), 1e-9)
-    high, wide = (-(-side // _MOST_SIDE) for side in tokens.shape)
-    width, height = (_WIDTH - _LEFT) / tokens.shape[1], min(max(420 / len(tokens), 3 / high), 22)
-    bottom, parts = height * len(tokens), []
+    columns = tokens.shape[1]
+    firsts = np.arange(0, columns, -(-columns // _MOST_COLUMNS))
+    most, ends = np.maximum.reduceat(tokens, firsts, axis=1), [*firsts[1:].tolist(), columns]
     names = [printable(str(name)) for name in rows]
-    for top in range(0, len(tokens), high):
-        for left in range(0, tokens.shape[1], wide):
-            block = over_mean[top : top + high, left : left + wide]
-            row, column = np.add((top, left), divmod(int(block.argmax()), block.shape[1]))
-            heat = over_mean[row, column]
-            load = counted(tokens[row, column], "token")
-            tip = f"{down} {names[row]}, {across} {column}: {load}, {heat:.2f} times the mean"
-            parts.append(
-                f'<rect class="s{min(int(heat * SHADES / FULL_HEAT), SHADES)}" x="{_LEFT + left * width:.1f}" '
-                f'y="{top * height:.1f}" width="{block.shape[1] * width:.1f}" height="{len(block) * height:.1f}">'
-                f"<title>{escape(tip)}</title></rect>"
-            )
-    for row in range(0, len(names), int(np.ceil(14 / height))):
-        parts.append(_text(_LEFT - 6, (row + 0.5) * height + 4, names[row][-9:], "end"))
-    for column in range(0, tokens.shape[1], 2 ** int(max(np.ceil(np.log2(40 / width)), 0))):
-        parts.append(_text(_LEFT + (column + 0.5) * width, bottom + 15, str(column)))
-    for rank in range(1, ranks if ranks <= 64 else 0):
-        parts.append(
-            f'<path class="rank" d="M{_LEFT + rank * (_WIDTH - _LEFT) / ranks:.1f} 0v{bottom:.1f}"/>'
-        )
-    parts.append(_text(_WIDTH / 2, bottom + 32, f"{across}s across, {down}s down"))
-    return _svg(_WIDTH, bottom + _BELOW, f"Heat map of {down}s by {across}s", parts)
+    shown = []
+    for row in heat_rows(
+        most / np.maximum(tokens.mean(1, keepdims=True), 1e-9), distinct_parts(names), _MOST_ROWS
+    ):
+        counts = most[np.broadcast_to(row.which, len(ends)), np.arange(len(ends))].tolist()
+        shown.append(replace(row, amounts=[counted(count, "token") for count in counts]))
+    plot = HeatMap(
+        title,
+        note,
+        shown,
+        [f"{down} {name}" for name in names],
+        f"the {down}'s mean",
+        cool=-100,
+        hot=100 * (_FULL_HEAT - 1),
+        ends=("no tokens", f"{_FULL_HEAT} times the mean"),
+    )
+    axis = Axis("count", [end - 0.5 for end in (0, *ends)], across, [end - 1 for end in ends])
+    shared = " A cell shows the hottest of several." * (len(shown) * len(ends) < tokens.size)
+    borders = [rank * columns / ranks - 0.5 for rank in range(1, ranks if ranks <= _MOST_BORDERS else 0)]
+    marks = [Mark(at, at, "", "calm") for at in borders]
+    return Chart(axis, [plot], marks, f"{across.capitalize()}s across, {down}s down.{shared}")
 
 
-def lines(labels: Sequence[str], series: dict[str, list[float]], least: float) -> str:
-    """Two series over the same spans of steps."""
-    width, height, left = 600, 170, 44
-    most = max(max(max(values) for values in series.values()) * 1.08, least + 0.05)
-    xs = np.linspace(left + 30, width - 40, len(labels))
-    parts = []
-    for level in np.linspace(least, most, 4):
-        y = 28 + (most - level) / (most - least) * (height - 28)
-        parts += [
-            f'<path class="grid" d="M{left} {y:.1f}H{width}"/>',
-            _text(left - 6, y + 4, f"{level:.2f}", "end"),
-        ]
-    for index, (name, values) in enumerate(series.items()):
-        ys = 28 + (most - np.array(values)) / (most - least) * (height - 28)
-        points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
-        parts.append(f'<polyline class="l{index}" points="{points}"/>')
-        parts += [
-            f'<path class="l{index}" d="M{left + 150 * index} 9h18"/>',
-            _text(left + 150 * index + 24, 13, name, "start"),
-        ]
-    parts += [_text(xs[i], height + 17, labels[i]) for i in range(0, len(labels), -(-len(labels) // 5))]
-    return _svg(width, height + 22, " and ".join(series) + " by step", parts)
+def distinct_parts(names: list[str]) -> list[str]:
+    """Short labels that tell the names apart: without the words that all share, or else their places.
+
+    >>> distinct_parts(["model.layers.1.mlp.gate", "model.layers.12.mlp.gate"]), distinct_parts(["11", "21"])
+    (['1', '12'], ['11', '21'])
+    >>> distinct_parts(["encoder.block.3.router", "decoder.block.3.router", "decoder.block.4.router"])
+    ['encoder.3', 'decoder.3', 'decoder.4']
+    """
+    words = [re.findall(r"\d+|[^\W\d_]+", name) for name in names]
+    shared = set.intersection(*(set(filter(str.isalpha, each)) for each in words))
+    labels = [".".join(word for word in each if word not in shared) for each in words]
+    for each in (names, labels):
+        if all(0 < len(label) <= 10 for label in each) and len(set(each)) == len(each):
+            return each
+    return [f"#{place}" for place in range(1, len(names) + 1)]
 
 
-def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(text)}</text>'
-
-
-def _svg(width: float, height: float, label: str, parts: list[str]) -> str:
-    return f'<svg viewBox="0 0 {width} {height:.0f}" role="img" aria-label="{label}">{"".join(parts)}</svg>'
+def over_time(spans: Sequence[Span]) -> list[Chart]:
+    axis = Axis.labelled("step", [wording.steps(span.first_step, span.last_step) for span in spans])
+    ginis = [
+        Series("by expert", [span.expert_gini for span in spans]),
+        Series("by rank", [span.rank_gini for span in spans], "second"),
+        Series("by expert, by chance", [span.chance_gini for span in spans], "dim", "dashed"),
+    ]
+    peaks = [
+        Series("by expert", [span.expert_max_mean for span in spans]),
+        Series("by rank", [span.rank_max_mean for span in spans], "second"),
+    ]
+    plots = Lines("Gini", "", "number", ginis), Lines("Max/mean", "", "number", peaks, bottom=1)
+    return [Chart(axis, [plot], note="By step.", half=True) for plot in plots]

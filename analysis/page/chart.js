@@ -1,146 +1,309 @@
-"use strict";
-// The chart of step times and the heat map. They share one horizontal scale.
+// <zoom-chart> draws a Chart of charts.py with uPlot: plots over one axis, which zoom together.
 
-const LEFT = 64, RIGHT = 6, AXIS = 22, FULL_HEAT = 40, MOST_BANDS = 64;
+const FONT = "11px Inter, system-ui, sans-serif", LEFT = 68, RIGHT = 24, LABEL_HEIGHT = 13, NEWEST_CELLS = 100;
+const LETTER = 6.2, longest = (texts) => Math.max(...texts.flatMap((text) => text.split("\n")).map(({ length }) => length));
+const WHOLE_NUMBERS = Array.from({ length: 13 }, (_, power) => [1, 2, 5].map((times) => times * 10 ** power)).flat();
+const SECONDS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 10800, 21600, 43200, 86400, 604800, 2592000];
+const axisStyle = () => ({
+  font: FONT, stroke: () => colour("dim"), gap: 3,
+  grid: { show: false }, ticks: { size: 4, width: 1, stroke: () => colour("dim") },
+});
 
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-
-function duration(ns) {
-  const [size, unit] = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]].find(([size]) => ns >= size) ?? [1, "ns"];
-  return ns ? `${+(ns / size).toPrecision(3)} ${unit}` : "0";
+// Seconds since 1970, or else since some other origin. `apart` is how far the next such label may be.
+function moment(seconds, apart, dated = false) {
+  const digits = clamp(-Math.floor(Math.log10(apart || 1)), 0, 3);
+  if (seconds < 1e9) return `${seconds.toFixed(digits)} s`;
+  const text = new Date(Math.round(seconds * 1000)).toISOString().replace("T", " "), end = digits ? 20 + digits : 19;
+  return dated ? `${text.slice(0, end)} UTC` : apart >= 3600 ? text.slice(5, 16) : text.slice(11, end);
 }
 
-function roundStep(least) {
-  const power = 10 ** Math.floor(Math.log10(least));
-  return power * [1, 2, 5, 10].find((times) => times * power >= least * 0.999);
-}
+const firstOfRange = (label) => label.split(" to ")[0];
 
-function moment(line, x, step) {
-  if (line.axis === "steps") return `${Math.round(x)}`;
-  const digits = Math.min(Math.max(-Math.floor(Math.log10(step)), 0), 3);
-  if (line.axis === "seconds") return `${x.toFixed(digits)} s`;
-  const text = new Date(Math.round(x * 1000)).toISOString();
-  return step >= 21600 ? `${text.slice(5, 10)} ${text.slice(11, 16)}` : text.slice(11, digits ? 20 + digits : 19);
-}
+// For each unit of an axis: the labels of its ticks, and the words for a place on it.
+const AXES = {
+  count: {
+    incrs: WHOLE_NUMBERS,
+    ticks({ edges, numbers, spans_s }, xs) {
+      const cells = xs.map((x) => cellAt(edges, x));
+      const times = spans_s.length ? cells.map((i, k) => {
+        const [start, end] = spans_s[i];
+        return start + ((end - start) * (xs[k] - edges[i])) / (edges[i + 1] - edges[i]);
+      }) : [];
+      const apart = (times.at(-1) - times[0]) / (times.length - 1);
+      return cells.map((i, k) => (xs[k] > edges.at(-1) ? "" : [
+        Math.round(numbers[i] + 0.5 + xs[k] - edges[i + 1]).toLocaleString("en"), k in times && moment(times[k], apart),
+      ].filter(Boolean).join("\n")));
+    },
+    place({ name, edges, numbers, spans_s }, x) {
+      const i = cellAt(edges, x), first = numbers[i] + 1 - (edges[i + 1] - edges[i]), span = spans_s[i];
+      const [from, to] = [first, numbers[i]].map((number) => number.toLocaleString("en"));
+      return [from === to ? `${name} ${to}` : `${name}s ${from} to ${to}`, span && moment(span[1], span[1] - span[0], true)];
+    },
+  },
+  label: {
+    incrs: WHOLE_NUMBERS,
+    ticks: ({ edges, labels }, xs) => xs.map((x) => firstOfRange(labels[cellAt(edges, x)])),
+    place: ({ name, edges, labels }, x) => [`${name} ${labels[cellAt(edges, x)]}`.trim()],
+  },
+  clock: {
+    incrs: [0.1, 0.2, 0.5, ...SECONDS],
+    ticks: (axis, xs) => xs.map((x) => moment(x, xs[1] - xs[0])),
+    place: ({ edges }, x) => [moment(edges[cellAt(edges, x) + 1], 1, true)],
+  },
+  ns: {
+    ticks: (axis, xs) => distinctLabels(xs, duration),
+    place: (axis, x) => [`at ${duration(x, 6)}`],
+  },
+};
 
-// A point stands for the steps that end at it, so the first reaches back by one spacing.
-function scale(line, width) {
-  const { x, marks } = line, last = x.at(-1);
-  const spacing = x.length > 1 ? (last - x[0]) / (x.length - 1) : 1;
-  const from = x[0] - spacing, to = Math.max(last, from + 1e-3, ...marks.map((mark) => mark.end));
-  const at = (value) => LEFT + (Math.min(Math.max(value, from), to) - from) / (to - from) * (width - LEFT - RIGHT);
-  return { from, to, at, edges: [from, ...x].map(at) };
-}
+// One plot of a chart: its uPlot, the labels over it, and the readout of the place that the reader points at.
+class PlotView {
+  spot = null;
 
-function surface(canvas, height) {
-  const width = canvas.clientWidth, ratio = devicePixelRatio;
-  canvas.style.height = `${height}px`;
-  [canvas.width, canvas.height] = [width * ratio, height * ratio];
-  const pen = canvas.getContext("2d");
-  pen.scale(ratio, ratio);
-  pen.font = `11px ${getComputedStyle(canvas).fontFamily}`;
-  pen.textBaseline = "middle";
-  return pen;
-}
-
-function fill(pen, name, alpha, ...box) {
-  [pen.fillStyle, pen.globalAlpha] = [colour(name), alpha];
-  pen.fillRect(...box);
-  pen.globalAlpha = 1;
-}
-
-function write(pen, text, x, y, align, name = "dim") {
-  [pen.fillStyle, pen.textAlign] = [colour(name), align];
-  pen.fillText(text, x, y);
-}
-
-// An edge inside a pixel of the screen would show as a seam.
-const snap = (length) => Math.round(length * devicePixelRatio) / devicePixelRatio;
-
-const pointAt = (edges, x) => edges.findIndex((edge) => edge >= x) - 1;
-
-// Each returns what to say of the place under the pointer.
-function drawSteps(canvas, line, most) {
-  const top = 20, bottom = 164, width = canvas.clientWidth;
-  const pen = surface(canvas, bottom + 8), { at, edges, from, to } = scale(line, width);
-  const step = roundStep(Math.max(most, 1) / 4), ceiling = Math.max(most, 1) * 1.08;
-  const y = (ns) => bottom - Math.min(ns / ceiling, 1) * (bottom - top);
-  for (let ns = 0; ns <= ceiling; ns += step) {
-    fill(pen, "line", 1, LEFT, Math.round(y(ns)), width - LEFT - RIGHT, 1);
-    write(pen, duration(ns), LEFT - 8, y(ns), "right");
+  constructor(owner, index) {
+    Object.assign(this, { owner, index });
+    this.heading = make("h2");
+    this.layer = make("div.layer");
+    this.readout = make("output", { hidden: true });
+    this.box = make("div.plot", { tabIndex: 0, role: "group", onkeydown: (event) => this.press(event) });
+    this.box.onblur = () => this.point(null);
+    owner.append(this.heading, this.box);
+    this.u = new uPlot(this.options(), this.data(), this.box);
+    this.box.append(this.layer, this.readout);
+    const { over } = this.u;
+    over.onpointerdown = over.onpointermove = ({ clientX, clientY }) => {
+      const { left, top, height } = over.getBoundingClientRect(), rows = this.plot.rows?.length ?? 1;
+      this.point({ x: this.u.posToVal(clientX - left, "x"), row: Math.floor((rows * (clientY - top)) / height) });
+    };
+    over.onpointerleave = ({ pointerType }) => pointerType === "mouse" && this.point(null);
+    over.ondblclick = () => owner.zoomTo(null);
   }
-  const taken = [];
-  for (const mark of [...line.marks].sort((a, b) => b.open - a.open || b.start - a.start)) {
-    const left = at(mark.start), tone = mark.open ? "bad" : "dim", length = pen.measureText(mark.label).width;
-    fill(pen, tone, 0.1, left, 0, Math.max(at(mark.end) - left, 2), bottom);
-    fill(pen, tone, 1, Math.round(left), 0, 1, bottom);
-    const start = Math.min(left + 6, width - RIGHT - length - 4);
-    if (taken.every(([a, b]) => start > b || start + length < a)) {
-      taken.push([start - 8, start + length + 8]);
-      write(pen, mark.label, start, 11, "left", tone);
+
+  get axis() { return this.owner.chart.axis; }
+  get plot() { return this.owner.chart.plots[this.index]; }
+  get kind() { return PLOTS[this.plot.type]; }
+  get axisHeight() { return this.index < this.owner.chart.plots.length - 1 ? 6 : this.axis.spans_s.length ? 40 : 24; }
+
+  data() { return this.kind.data?.(this.plot, this.axis) ?? [this.owner.extent(), [null, null]]; }
+  size() { return { width: this.owner.clientWidth, height: this.kind.height(this.plot) + this.axisHeight + 6 }; }
+
+  options() {
+    const { owner, kind } = this, unit = AXES[this.axis.unit], ranged = Boolean(kind.range);
+    const select = (u) => {
+      const { left, width } = u.select;
+      u.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+      if (width > 4) owner.zoomTo([left, left + width].map((x) => u.posToVal(x, "x")));
+    };
+    return {
+      ...this.size(),
+      padding: [6, RIGHT, 0, 0],
+      legend: { show: false },
+      cursor: { x: false, y: false, points: { show: false }, drag: { setScale: false } },
+      scales: {
+        x: { time: false, range: () => owner.range() },
+        y: { range: () => kind.range?.(this.plot, this.axis, owner.range()) ?? [0, 1] },
+      },
+      series: [{}, ...(kind.series?.(this.plot) ?? [{}])],
+      axes: [{
+        ...axisStyle(), size: this.axisHeight, space: () => Math.max(90, 16 + LETTER * longest(this.axis.labels.map(firstOfRange))),
+        ...(this.axisHeight === 6 && { ticks: { show: false } }),
+        ...(unit.incrs && { incrs: unit.incrs }),
+        values: (u, xs) => (this.axisHeight > 6 ? unit.ticks(this.axis, xs) : []).map((text, i) =>
+          (LEFT + u.valToPos(xs[i], "x") + (LETTER * longest([text])) / 2 > u.width + 2 ? "" : text)),
+      }, {
+        ...axisStyle(), size: LEFT, space: 32, ticks: { show: false },
+        grid: { show: ranged, width: 1, stroke: () => colour("line") },
+        values: (u, ys) => (ranged ? distinctLabels(ys, UNITS[this.plot.unit]) : []),
+      }],
+      hooks: { setSelect: [select], draw: [(u) => this.draw(u)] },
+    };
+  }
+
+  update() {
+    const { title, note } = this.plot;
+    patch(this.heading, title, make("span.dim", note), make("span.legend", this.kind.legend(this.plot)));
+    this.box.ariaLabel = `${title}. Arrow keys read its values; plus, minus and zero zoom.`;
+    this.u.batch(() => {
+      this.u.setSize(this.size());
+      this.u.setData(this.data());
+    });
+  }
+
+  draw(u) {
+    const { left, top, width, height } = u.bbox;
+    u.ctx.save();
+    u.ctx.beginPath();
+    u.ctx.rect(left, top, width, height);
+    u.ctx.clip();
+    this.kind.draw?.(u, this.plot, this.axis);
+    u.ctx.restore();
+    this.layer.replaceChildren(...(this.index ? [] : this.marks(u)), ...this.rowLabels(u));
+    this.point(this.spot);
+  }
+
+  placed(node, box) {
+    for (const [side, length] of Object.entries(box)) node.style[side] = `${length}px`;
+    return node;
+  }
+
+  marks(u) {
+    const [from, to] = this.owner.range(), height = u.bbox.height / uPlot.pxRatio, taken = [];
+    const at = (x) => LEFT + u.valToPos(clamp(x, from, to), "x");
+    return this.owner.chart.marks.filter(({ start, end }) => end >= from && start <= to).flatMap((mark) => {
+      const left = at(mark.start), width = Math.max(at(mark.end) - left, 1), length = LETTER * mark.label.length;
+      const band = this.placed(make(`div.mark.${mark.tone}`), { left, width, top: 6, height });
+      const start = left + 5 + length < at(to) ? left + 5 : Math.max(left - length - 4, LEFT);
+      if (taken.some(([a, b]) => start < b && start + length > a)) return [band];
+      taken.push([start, start + length]);
+      const label = make(`span.mark-label.${mark.tone}${start < left ? ".before" : ""}`, mark.label);
+      return [band, this.placed(label, { left: start, width: length, top: 6 })];
+    });
+  }
+
+  // Where not all fit, those of blamed rows come first.
+  rowLabels(u) {
+    const rows = this.plot.rows ?? [], height = u.bbox.height / uPlot.pxRatio / rows.length, named = [];
+    const every = 2 ** Math.max(Math.ceil(Math.log2(LABEL_HEIGHT / height)), 0), all = [...rows.keys()];
+    for (const index of [...all.filter((i) => rows[i].blamed), ...all.filter((i) => i % every === 0)]) {
+      if (named.every((other) => Math.abs(other - index) * height >= LABEL_HEIGHT)) named.push(index);
     }
+    return named.map((index) => this.placed(
+      make(`span.row-label.${rows[index].blamed ? "bad" : ""}`, rows[index].label),
+      { width: LEFT - 5, top: 6 + (index + 0.5) * height - LABEL_HEIGHT / 2 },
+    ));
   }
-  if (line.baseline_ns) {
-    for (let x = LEFT; x < width - RIGHT - 4; x += 8) fill(pen, "dim", 1, x, Math.round(y(line.baseline_ns)), 4, 1);
+
+  point(spot) {
+    const { plot, axis, readout, u } = this, [from, to] = this.owner.range(), rows = plot.rows?.length ?? 1;
+    this.spot = spot && { x: clamp(spot.x, from, to), row: clamp(spot.row, 0, rows - 1) };
+    this.layer.querySelector(".spot")?.remove();
+    readout.hidden = !spot;
+    if (!spot) return;
+    const { x, row } = this.spot, [width, height] = [u.bbox.width, u.bbox.height].map((side) => side / uPlot.pxRatio);
+    const values = x > axis.edges.at(-1) ? [] : [
+      AXES[axis.unit].place(axis, x).filter(Boolean).join(", "),
+      ...this.kind.describe(plot, axis, x, row, (to - from) / width),
+    ];
+    const marks = this.owner.chart.marks.filter(({ start, end }) => start <= x && x <= end).map(({ label }) => label);
+    patch(readout, [...values, ...marks].filter(Boolean).join("\n"));
+    const left = LEFT + u.valToPos(x, "x"), top = 6 + (row * height) / rows;
+    this.layer.append(this.placed(make("div.spot"), { left, top, height: height / rows }));
+    this.placed(readout, { left: 0 });
+    const beside = left + 12 + readout.offsetWidth < u.width ? left + 12 : left - 12 - readout.offsetWidth;
+    this.placed(readout, { left: Math.max(beside, 0), top: plot.rows ? top - readout.offsetHeight - 4 : top + 18 });
   }
-  [pen.strokeStyle, pen.lineWidth, pen.lineJoin] = [colour("accent"), 1.75, "round"];
-  pen.beginPath();
-  line.step_ns.forEach((ns, i) => {
-    if (!ns) return;
-    if (!i || width / line.x.length > 12) pen.lineTo(edges[i], y(ns));
-    pen.lineTo(edges[i + 1], y(ns));
-  });
-  pen.stroke();
-  return (x) => {
-    const i = pointAt(edges, x), over = line.marks.filter((mark) => at(mark.start) <= x && x <= at(mark.end));
-    const value = i < 0 ? [] : [`${moment(line, line.x[i], (to - from) / 100)}: ${duration(line.step_ns[i])}`];
-    return [...value, ...over.map((mark) => mark.label)].join("\n");
-  };
+
+  press(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const { owner } = this, row = this.spot?.row ?? 0, stops = this.kind.stops(this.plot, this.axis, owner.range(), row);
+    const here = this.spot?.x ?? owner.range()[1];
+    const go = (x, down = 0) => {
+      owner.reveal(x);
+      this.point({ x, row: row + down });
+    };
+    const action = {
+      ArrowLeft: () => go(stops.findLast((x) => x < here) ?? owner.extent()[0]),
+      ArrowRight: () => go(stops.find((x) => x > here) ?? Math.max(stops.at(-1), here)),
+      ArrowUp: () => go(here, -1),
+      ArrowDown: () => go(here, 1),
+      Home: () => go(Math.min(stops[0], here)),
+      End: () => go(stops.at(-1)),
+      Escape: () => this.point(null),
+      "+": () => owner.zoomBy(0.5),
+      "=": () => owner.zoomBy(0.5),
+      "-": () => owner.zoomBy(2),
+      0: () => owner.zoomTo(null),
+    }[event.key];
+    if (!action) return;
+    event.preventDefault();
+    action();
+  }
 }
 
-function heatColours() {
-  const stops = ["cool", "warm", "hot"].map((name) => colour(name).match(/\w\w/g).map((hex) => parseInt(hex, 16)));
-  return Array.from({ length: FULL_HEAT + 1 }, (_, percent) => {
-    // A few percent is every job's noise, and should not look like trouble.
-    const place = 2 * (percent / FULL_HEAT) ** 1.3, low = Math.min(Math.floor(place), 1);
-    return `rgb(${stops[low].map((part, i) => part + (stops[low + 1][i] - part) * (place - low))})`;
-  });
-}
+customElements.define("zoom-chart", class extends HTMLElement {
+  #chart; #text; #layout; #zoom = null; #views = []; #width = 0;
+  #resized = new ResizeObserver(() => this.clientWidth !== this.#width && requestAnimationFrame(this.#draw));
 
-// Where ranks must share a band it shows the slowest, so that one straggler in thousands is still seen.
-function drawHeat(canvas, line) {
-  const each = Math.ceil(line.rows.length / MOST_BANDS), bands = [];
-  for (let i = 0; i < line.rows.length; i += each) bands.push(line.rows.slice(i, i + each));
-  const high = Math.min(Math.floor(196 / bands.length), 20), bottom = high * bands.length, width = canvas.clientWidth;
-  const pen = surface(canvas, bottom + AXIS + 4), { at, edges, from, to } = scale(line, width), heats = heatColours();
-  const worst = (band, i) => band.reduce((a, b) => ((b.excess[i] ?? -Infinity) > (a.excess[i] ?? -Infinity) ? b : a));
-  pen.translate(0, 4);
-  bands.forEach((band, place) => line.x.forEach((_, i) => {
-    const percent = worst(band, i).excess[i], left = snap(edges[i]), top = snap(place * high);
-    if (percent === null) return;
-    pen.fillStyle = heats[Math.min(Math.max(percent, 0), FULL_HEAT)];
-    pen.fillRect(left, top, Math.max(snap(edges[i + 1]) - left, 1), snap((place + 1) * high) - top - (high > 5));
-  }));
-  const named = [], name = (row, place, tone) => {
-    if (named.some((other) => Math.abs(other - place) * high < 12)) return;
-    named.push(place);
-    write(pen, `rank ${row.rank}`, LEFT - 6, (place + 0.5) * high, "right", tone);
-  };
-  bands.forEach((band, place) => band.filter((row) => row.blamed).forEach((row) => name(row, place, "bad")));
-  const every = high >= 12 ? 1 : 2 ** Math.ceil(Math.log2(20 / high));
-  bands.forEach((band, place) => place % every || name(band[0], place, "dim"));
-  const least = (to - from) / Math.max((width - LEFT) / 110, 2);
-  const usual = line.axis === "clock" && least > 10 ? [15, 30, 60, 120, 300, 600, 1800, 3600, 10800, 21600, 86400] : [];
-  const step = usual.find((seconds) => seconds >= least) ?? roundStep(line.axis === "steps" ? Math.max(least, 1) : least);
-  for (let i = Math.ceil(from / step); i * step <= to; i++) {
-    fill(pen, "dim", 1, Math.round(at(i * step)), bottom, 1, 4);
-    write(pen, moment(line, i * step, step), at(i * step), bottom + 14, at(i * step) > width - 40 ? "right" : "center");
+  get chart() { return this.#chart; }
+
+  // A zoom that shows the newest values goes on showing them.
+  set chart(chart) {
+    const text = JSON.stringify(chart), end = this.#chart && this.extent()[1];
+    if (text === this.#text) return;
+    [this.#chart, this.#text] = [chart, text];
+    if (this.#zoom?.[1] >= end) this.#zoom = this.#zoom.map((x) => x + this.extent()[1] - end);
+    this.zoomTo(this.#zoom);
   }
-  return (x, y) => {
-    const i = pointAt(edges, x), band = bands[Math.floor((y - 4) / high)];
-    if (i < 0 || !band) return "";
-    const row = worst(band, i), percent = row.excess[i];
-    const value = percent === null ? "no step" : `${percent >= 0 ? "+" : ""}${percent}%`;
-    return `rank ${row.rank}: ${value}\n${row.place}`.trim();
+
+  connectedCallback() {
+    if (this.#chart) this.#draw();
+    else this.chart = JSON.parse(this.textContent);
+    this.#resized.observe(this);
+    addEventListener("themechange", this.#draw);
+  }
+
+  disconnectedCallback() {
+    this.#resized.disconnect();
+    removeEventListener("themechange", this.#draw);
+    this.#clear();
+  }
+
+  extent() {
+    const { axis: { edges }, marks } = this.#chart;
+    return [edges[0], Math.max(edges.at(-1), ...marks.map(({ end }) => end))];
+  }
+
+  range() { return this.#zoom ?? this.extent(); }
+
+  zoomTo(range) {
+    const [least, most] = this.extent(), finest = this.#chart.axis.unit === "ns" ? 1000 : 3;
+    const length = range ? Math.max(range[1] - range[0], finest) : Infinity, from = range && clamp(range[0], least, most - length);
+    this.#zoom = length < most - least ? [from, from + length < most - length / 1e6 ? from + length : most] : null;
+    this.#draw();
+  }
+
+  zoomBy(factor) {
+    const [from, to] = this.range(), centre = this.#views.find(({ spot }) => spot)?.spot.x ?? (from + to) / 2;
+    this.zoomTo([from, to].map((x) => centre + (x - centre) * factor));
+  }
+
+  panBy(share) {
+    const [from, to] = this.range();
+    this.zoomTo([from, to].map((x) => x + share * (to - from)));
+  }
+
+  reveal(x) {
+    const [from, to] = this.range();
+    if (x < from || x > to) this.panBy((x - (from + to) / 2) / (to - from));
+  }
+
+  #clear() {
+    for (const { u } of this.#views) u.destroy();
+    [this.#views, this.#layout] = [[], null];
+    this.replaceChildren();
+  }
+
+  #draw = () => {
+    if (!this.isConnected) return;
+    const { axis, plots, note } = this.#chart;
+    const layout = JSON.stringify([axis.unit, plots.map(({ type, series }) => [type, series?.map(({ name }) => name)])]);
+    if (layout !== this.#layout) {
+      this.#clear();
+      [this.#layout, this.#views] = [layout, plots.map((_, index) => new PlotView(this, index))];
+      this.append(make("div.controls"));
+    }
+    this.#width = this.clientWidth;
+    for (const view of this.#views) view.update();
+    // The press must not take the focus, as the plot would then forget the place to zoom in on.
+    const onmousedown = (event) => event.preventDefault();
+    const button = (text, ariaLabel, onclick) => make("button", { type: "button", ariaLabel, onclick, onmousedown }, text);
+    const newest = axis.spans_s.length > NEWEST_CELLS || (axis.unit === "clock" && axis.edges.length > NEWEST_CELLS);
+    patch(this.lastChild, make("p.dim", note), make("div",
+      button("‹", "Earlier", () => this.panBy(-0.5)),
+      button("+", "Zoom in", () => this.zoomBy(0.5)),
+      button("−", "Zoom out", () => this.zoomBy(2)),
+      button("›", "Later", () => this.panBy(0.5)),
+      newest && button("Newest", null, () => this.zoomTo([axis.edges.at(-1 - NEWEST_CELLS), this.extent()[1]])),
+      button("All", null, () => this.zoomTo(null))));
   };
-}
+});

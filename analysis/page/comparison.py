@@ -1,73 +1,128 @@
-"""The page of `compare`."""
+"""The report of `compare`."""
 
-from jitterscope.analysis.compare import Comparison, Side
-from jitterscope.analysis.page import timeline
-from jitterscope.analysis.page.content import Card, Content, Tile, Timeline, facts, shares
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from jitterscope.analysis.compare import Comparison
+from jitterscope.analysis.page import cards, steps
+from jitterscope.analysis.page.charts import Chart
+from jitterscope.analysis.page.content import Block, Card, Content, Heading, Table, Tile, Tone, shares
 from jitterscope.analysis.sample import Sample
 from jitterscope.analysis.wording import LEAST_SHARE, changes_table, differences_table
+from jitterscope.events.table import MAX_STEP
 from jitterscope.events.text import duration, printable
-from jitterscope.processors.jobs.history import History
+from jitterscope.processors.align.round import on_clock
+from jitterscope.processors.baseline.metrics import WholeStep
+from jitterscope.processors.robust import quantile
+from jitterscope.processors.summary import StepField
 from jitterscope.processors.views import Point
 
-_TONES = {"regression": "bad", "improvement": "good", "same": "good", "inconclusive": "calm"}
+_TONES: dict[str, Tone] = {"regression": "bad", "improvement": "good", "same": "good", "inconclusive": "warn"}
 
 
-def of_comparison(comparison: Comparison, base: Sample, new: Sample) -> Content:
-    tiles = [_tile("Base step", comparison.base), _tile("New step", comparison.new)]
-    if comparison.slowdown is not None and comparison.interval:
-        interval = "95%: {:+.1%} to {:+.1%}".format(*comparison.interval)
-        tiles.append(
-            Tile("Change", f"{comparison.slowdown:+.1%}", interval, comparison.verdict == "regression")
-        )
-    verdict = Card(
+class Input(NamedTuple):
+    path: Path
+    sample: Sample
+    warnings: Sequence[str]
+
+
+def of_comparison(comparison: Comparison, base: Input, new: Input) -> Content:
+    title = printable(f"{new.sample.job} against {base.sample.job}")
+    subtitle = printable(f"Base is {base.path}, and new is {new.path}.")
+    sides = {"Base": base, "New": new}
+    points = [_points(side.sample, base.sample) for side in sides.values()]
+    differences, changes = differences_table(comparison.differences), changes_table(comparison.kernels)
+    blocks: list[Block] = [
+        Heading(title, subtitle, _tiles(comparison, points, paced=bool(points[0]) and base.sample.paced)),
+        _verdict(comparison),
+        *cards.of_warnings([f"{name}: {text}" for name, side in sides.items() for text in side.warnings]),
+        *(_charts(base.sample, new.sample, points, comparison.ranks) if all(points) else []),
+        *(table for table in (Table.of(changes), Table.of(differences, left=3)) if table.rows),
+    ]
+    return Content(title, blocks)
+
+
+def _verdict(comparison: Comparison) -> Card:
+    change_ns = sum(comparison.ledger.values())
+    return Card(
         id="verdict",
         tone=_TONES[comparison.verdict],
         badges=[comparison.verdict, *filter(None, [comparison.cause])],
         summary=printable(comparison.summary),
         advice=comparison.advice or "",
-        ledger_title=f"Ledger of {duration(sum(comparison.ledger.values()))} more in each step",
-        ledger=shares(comparison.ledger, LEAST_SHARE),
-        evidence=facts(comparison.evidence),
-    )
-    tables = changes_table(comparison.kernels), differences_table(comparison.differences)
-    return Content(
-        title=printable(f"{new.job} against {base.job}"),
-        tiles=tiles,
-        cards=[verdict],
-        timelines=_timelines(comparison, base, new) if "windows" not in (base.by, new.by) else [],
-        tables=[table for table in tables if table.rows],
+        ledger_title=f"Ledger of {duration(abs(change_ns))} "
+        f"{'less' if comparison.verdict == 'improvement' else 'more'} in each step",
+        ledger=shares({cause: abs(ns) for cause, ns in comparison.ledger.items()}, LEAST_SHARE),
+        evidence=cards.facts(comparison.evidence),
+        unfolded=True,
     )
 
 
-def _tile(label: str, side: Side) -> Tile:
-    if side.steps_by == "windows" or not side.p50_ns:
-        return Tile(label, "-", "no steps found")
-    return Tile(label, duration(side.p50_ns), f"median of {side.steps:,}")
+def _tiles(comparison: Comparison, points: list[list[Point]], paced: bool) -> list[Tile]:
+    tiles = []
+    for name, side, own in zip(("Base", "New"), (comparison.base, comparison.new), points, strict=True):
+        if not (own and side.p50_ns):
+            tiles.append(Tile(f"{name} step", "-", "no steps found"))
+        elif paced:
+            tiles.append(
+                Tile(f"{name} GPU time", duration(_median_ns(own)), f"every {duration(side.p50_ns)}")
+            )
+        else:
+            tiles.append(Tile(f"{name} step", duration(side.p50_ns), f"median of {side.steps:,}"))
+    if comparison.slowdown is not None and comparison.interval:
+        interval = "95%: {:+.1%} to {:+.1%}".format(*comparison.interval)
+        tone: Tone = "bad" if comparison.verdict == "regression" else ""
+        tiles.append(Tile("Change", f"{comparison.slowdown:+.1%}", interval, tone))
+    return tiles
 
 
-def _timelines(comparison: Comparison, base: Sample, new: Sample) -> list[Timeline]:
-    """Both heat maps are against the base, where it has the group."""
-    before, after = _points(base), _points(new)
-    usual_ns = timeline.usual(new.roster.sources, after) | timeline.usual(base.roster.sources, before)
-    return [
-        Timeline(
-            title=title,
-            axis="steps",
-            x=[sample.steps * (index + 1) / len(points) for index in range(len(points))],
-            step_ns=[point.step_ns for point in points],
-            baseline_ns=comparison.base.p50_ns,
-            marks=[],
-            rows=timeline.heat(sample.roster.sources, points, usual_ns, set(blamed)),
+def _charts(base: Sample, new: Sample, points: list[list[Point]], blamed: list[int]) -> list[Block]:
+    """Both have one scale, and both heat maps are against the base, where it has the group."""
+    usual_ns = _usual_by_group(new, points[1]) | _usual_by_group(base, points[0])
+    base_ns, top_ns = _median_ns(points[0]), max(map(_median_ns, points))
+    charts: list[Block] = []
+    for name, sample, own, ranks in zip(("Base", "New"), (base, new), points, ([], blamed), strict=True):
+        sources, (axis, breaks) = sample.roster.sources, steps.step_axis(own, sample.steps)
+        plots = [
+            steps.step_times(f"{name}: {'GPU' if base.paced else 'step'} time", own, base_ns, top_ns),
+            steps.own_times(sources, own, [usual_ns[source.group] for source in sources], ranks),
+        ]
+        sampled = f" A draw of {len(own):,} stands for all {sample.steps:,}." * (len(own) < sample.steps)
+        charts.append(Chart(axis, plots, breaks, steps.axis_note(axis) + sampled, half=True))
+    return charts
+
+
+def _points(sample: Sample, base: Sample) -> list[Point]:
+    """Its steps, measured as the verdict measures them: a paced job's by their GPU time."""
+    if sample.by == "windows" or not base.rounds:
+        return []
+    metric, usual, points = (
+        base.metric if base.paced else WholeStep.of(sample.rounds),
+        base.profile.typical(),
+        [],
+    )
+    for place, round in enumerate(sample.rounds, 1):
+        reading = metric.read(round, usual)
+        times_ns = reading.time if base.paced else round.figures[:, StepField.PERIOD]
+        step_ns, *own_ns = np.nan_to_num([quantile(times_ns), *reading.own]).astype(np.int64).tolist()
+        number = (
+            round.number % MAX_STEP if sample.by == "marks" else sample.steps * place // len(sample.rounds)
         )
-        for title, sample, points, blamed in (
-            ("Base: step time", base, before, []),
-            ("New: step time", new, after, comparison.ranks),
-        )
-    ]
+        points.append(Point(on_clock(round.end_ns), step_ns, own_ns, number))
+    return points
 
 
-def _points(sample: Sample) -> list[Point]:
-    history = History()
-    for round in sample.rounds:
-        history.add(round)
-    return history.points()
+def _median_ns(points: list[Point]) -> int:
+    return int(np.median([point.step_ns for point in points]))
+
+
+def _usual_by_group(sample: Sample, points: list[Point]) -> dict[str, float]:
+    own_ns = np.array([point.own_ns for point in points], float)
+    groups = np.array([source.group for source in sample.roster.sources])
+    return {
+        group: quantile(np.where(own_ns > 0, own_ns, np.nan)[:, groups == group].ravel())
+        for group in set(groups.tolist())
+    }

@@ -1,11 +1,57 @@
-"""What page.js draws. All wording is done here, so the page only lays out text. It is no public format."""
+"""What page.js lays out: a list of blocks. The wording is done in Python. It is no public format."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+from urllib.parse import urlencode
 
 import msgspec
 
-from jitterscope.analysis.text import Table
-from jitterscope.analysis.wording import evidence_rows
-from jitterscope.events.text import duration, printable
-from jitterscope.processors.finding import Evidence
+from jitterscope.analysis import text
+from jitterscope.events.text import duration
+
+Tone = Literal["bad", "warn", "good", "calm", ""]
+
+
+class Block(msgspec.Struct, frozen=True, tag=True, kw_only=True):
+    half: bool = False
+    """Whether it may share its line with another, on a wide screen."""
+
+
+class Tile(msgspec.Struct, frozen=True):
+    label: str
+    value: str
+    note: str = ""
+    tone: Tone = ""
+
+
+class Heading(Block, frozen=True):
+    title: str
+    subtitle: str = ""
+    tiles: list[Tile] = []
+
+
+class Link(msgspec.Struct, frozen=True):
+    href: str
+    label: str
+    note: str = ""
+    tone: Tone = ""
+    current: bool = False
+
+
+class Links(Block, frozen=True):
+    links: list[Link]
+
+
+class Command(msgspec.Struct, frozen=True):
+    """The browser puts the daemon's address between `before` and `after`."""
+
+    label: str
+    before: str
+    after: str = ""
+
+
+class Commands(Block, frozen=True):
+    commands: list[Command]
 
 
 class Share(msgspec.Struct, frozen=True):
@@ -14,85 +60,78 @@ class Share(msgspec.Struct, frozen=True):
     amount: str
 
 
-class Card(msgspec.Struct, frozen=True):
-    """A finding, or a verdict."""
+class Shares(Block, frozen=True):
+    title: str
+    shares: list[Share]
+
+
+class Card(Block, frozen=True):
+    """A finding, a verdict or a warning."""
 
     id: str
-    tone: str
-    """`bad`, `good` or `calm`."""
+    tone: Tone
     badges: list[str]
     summary: str
     advice: str = ""
+    """Text between backticks is code."""
+    job: Link | None = None
+    when: str = ""
     ledger_title: str = ""
     ledger: list[Share] = []
     evidence: list[tuple[str, str]] = []
-    command: str = ""
-
-
-class Mark(msgspec.Struct, frozen=True):
-    start: float
-    end: float
-    label: str
-    open: bool
+    links: list[Link] = []
+    accept: Command | None = None
+    unfolded: bool = False
+    chosen: bool = False
 
 
 class Row(msgspec.Struct, frozen=True):
-    rank: int
-    place: str
-    blamed: bool
-    excess: list[int | None]
-    """Its own time at each point, in percent over the usual."""
+    cells: list[str]
+    href: str = ""
+    """Where the first cell leads."""
+    whole: str = ""
+    """The first cell in full, to unfold and copy."""
+    tone: Tone = ""
 
 
-class Timeline(msgspec.Struct, frozen=True):
+class Table(Block, frozen=True):
     title: str
-    axis: str
-    """What `x` holds: `clock` (seconds since 1970), `seconds` or `steps`."""
-    x: list[float]
-    step_ns: list[int]
-    baseline_ns: int | None
-    marks: list[Mark]
+    columns: list[str]
     rows: list[Row]
-
-
-class Tile(msgspec.Struct, frozen=True):
-    label: str
-    value: str
     note: str = ""
-    bad: bool = False
+    left: int = 1
+    """So many columns hold text, and the rest numbers."""
+
+    @classmethod
+    def of(cls, table: text.Table, *, left: int = 1, half: bool = False) -> Self:
+        wholes = table.tips or [""] * len(table.rows)
+        rows = [Row(cells, whole=whole) for cells, whole in zip(table.rows, wholes, strict=True)]
+        return cls(table.title, table.columns, rows, left=left, half=half)
 
 
-class Link(msgspec.Struct, frozen=True):
-    job: str
-    run: str | None
-    label: str
-    note: str
-    tone: str
-    current: bool
+class Note(Block, frozen=True):
+    text: str
 
 
 class Content(msgspec.Struct, frozen=True):
     title: str
-    subtitle: str = ""
+    blocks: Sequence[Block]
+    # The rest is for the live page.
+    address: str = ""
     jobs: list[Link] = []
-    runs: list[Link] = []
-    tiles: list[Tile] = []
-    cards: list[Card] = []
-    timelines: list[Timeline] = []
-    breakdown: list[Share] = []
-    tables: list[Table] = []
-    notes: list[str] = []
+    """The cluster, and then its jobs."""
+    trouble: str = ""
+    needs_token: bool = False
+
+
+def address(**query: str) -> str:
+    """
+    >>> address(job="llm/a b", finding="5f")
+    '?job=llm/a+b&finding=5f'
+    """
+    return f"?{urlencode(query, safe='/')}"
 
 
 def shares(amounts: dict[str, int], least: float = 0) -> list[Share]:
     total = max(sum(amounts.values()), 1)
     return [Share(name, ns / total, duration(ns)) for name, ns in amounts.items() if ns >= least * total]
-
-
-def facts(evidence: Evidence) -> list[tuple[str, str]]:
-    lines: dict[str, list[str]] = {}
-    name = ""
-    for label, value in evidence_rows(evidence):
-        name = label or name  # the further lines of a list have no label
-        lines.setdefault(name, []).append(printable(value))
-    return [(name, "\n".join(values)) for name, values in lines.items()]

@@ -1,4 +1,4 @@
-"""What every page of HTML shares: its head, its colours, and a policy under which it loads nothing else."""
+"""What every page of HTML shares: its head, colours and charts, and a policy under which it loads nothing else."""
 
 from base64 import b64encode
 from collections.abc import Iterable
@@ -12,10 +12,14 @@ from jitterscope.events.text import printable
 
 
 def frame(
-    title: str, body: str, style: str, script: str = "", *, live: bool = False, inline_styles: bool = False
+    title: str, body: str, style: str, script: str, *, live: bool = False, inline_styles: bool = False
 ) -> str:
     """A `live` page may ask its own server, and with `inline_styles` elements may have a `style`."""
-    style, theme = asset("page/theme.css") + style, asset("page/theme.js")
+    style = asset("page/uplot/uPlot.min.css", "page/theme.css", "page/chart.css") + style
+    # A report is a copy of uPlot, so it carries uPlot's licence.
+    library = f"/* uPlot\n{asset('page/uplot/LICENSE')}*/\n{asset('page/uplot/uPlot.iife.min.js')}"
+    script = f'"use strict";\n{library}{asset("page/dom.js", "page/plots.js", "page/chart.js")}{script}'
+    theme = asset("page/theme.js")
     styles = "'unsafe-inline'" if inline_styles else _hashed(style)
     # Only our own scripts may run, even if a name should one day get in as markup.
     policy = (
@@ -46,7 +50,7 @@ def table(headers: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     """The cells are markup."""
     head = "".join(f"<th>{header}</th>" for header in headers)
     body = "".join("<tr>" + "".join(f"<td>{cell}</td>" for cell in row) + "</tr>" for row in rows)
-    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
 
 
 def _hashed(source: str) -> str:

@@ -1,148 +1,93 @@
-// Lays out the content that content.py describes. Strings only ever become text nodes, never markup.
+// Lays out the content that content.py describes.
 
-const REFRESH_MS = 2000, MOST_LINKS = 200;
-const byId = (id) => document.getElementById(id);
-const drawn = new Map(), unfolded = new Map();
-let content = JSON.parse(byId("content").textContent), pointer = null, timer = 0, asked = 0;
+const MOST_LINKS = 200;
+const narrow = matchMedia("(max-width: 800px)");
+let content = JSON.parse(byId("content").textContent);
 
-function make(selector, ...children) {
-  const [tag, ...classes] = selector.split("."), node = document.createElement(tag);
-  node.classList.add(...classes);
-  node.append(...children.flat(2).filter(Boolean));
-  return node;
-}
+const anchor = ({ href, label }) => make("a", { href }, label);
+const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? make("code", part) : part));
+const panel = ({ half }, key, ...children) => make(`section.panel.${half ? "half" : ""}`, { key }, children);
 
-// A part that has not changed is left alone, and so is one in which the reader has selected text.
-function show(id, data, build) {
-  const key = JSON.stringify(data), selection = getSelection();
-  if (drawn.get(id) === key || (!selection.isCollapsed && byId(id).contains(selection.anchorNode))) return;
-  drawn.set(id, key);
-  byId(id).replaceChildren(...[build(data)].flat().filter(Boolean));
-}
-
-function link({ job, run, label, note, tone, current }) {
-  const node = make(`a.${tone}`, label, make("small", note));
-  node.href = `#${new URLSearchParams(run === null ? { job } : { job, run })}`;
-  node.title = label;
-  if (current) node.setAttribute("aria-current", "page");
-  return node;
+function link({ href, label, note, tone, current }) {
+  return make(`a.${tone}`, { key: href, href, title: label, ariaCurrent: current ? "page" : null }, label, make("small", note));
 }
 
 function bars(shares) {
-  return make("div.shares", shares.map(({ name, share, amount }) => {
-    const bar = make(name === "unexplained" ? "i.calm" : "i");
-    bar.style.width = `${100 * share}%`;
-    return [make("span", name), make("span.track", bar), make("span", `${Math.round(100 * share)}%`), make("span.dim", amount)];
-  }));
+  return make("div.shares", shares.map(({ name, share, amount }) => [
+    make("span", name),
+    make(`progress.${name === "unexplained" ? "calm" : ""}`, { value: share, ariaHidden: "true" }),
+    make("span", `${Math.round(100 * share)}%`),
+    make("span.dim", amount),
+  ]));
 }
 
-function card(one, index) {
-  const head = [one.badges.map((text) => make("span.badge", text)), make("p.summary", one.summary)];
-  if (!one.advice) return make(`div.panel.card.${one.tone}`, head);
+function tiles(all) {
+  return all.map(({ label, value, note, tone }) => make(`div.tile.${tone}`, label, make("b", value), note));
+}
+
+// The daemon's address is the page's own, whatever proxy or tunnel lies between.
+function command({ label, before, after }) {
+  const url = new URL(".", location).href.replace(/\/$/, "");
+  const word = /^[\w:/.-]+$/.test(url) ? url : `'${url.replaceAll("'", "'\\''")}'`;
+  return make("div.command", make("p.dim", label), copyable(`${before} ${word} ${after}`.trim()));
+}
+
+function card(one) {
+  const key = `card ${one.id}`, kind = `panel.card.${one.tone}.${one.chosen ? "chosen" : ""}`;
+  const head = [
+    make("div.badges", one.badges.map((text) => make("span.badge", text)), one.job && anchor(one.job), make("span.dim", one.when)),
+    make("p.summary", one.summary),
+  ];
+  const advice = one.advice && make("p.advice", withCode(one.advice));
+  if (!one.evidence.length && !one.ledger.length) return make(`div.${kind}`, { key }, head, advice);
   const fact = ([label, value]) =>
-    make(label.length + value.length > 38 ? "div.long" : "div", make("dt", label), make("dd", value));
-  const summary = make("summary", head);
-  const node = make(`details.panel.card.${one.tone}`, summary, make("p.advice", one.advice), make("div.account",
-    make("section", make("h3", one.ledger_title), bars(one.ledger),
-      one.command && make("p.dim", "If this is the new normal:", make("code", one.command))),
+    make(label.length + value.length > 38 ? "div.long" : "div", { key: label }, make("dt", label), make("dd", value));
+  return make(`details.${kind}`, { key, open: one.unfolded }, make("summary", head), advice, make("div.account",
+    make("section",
+      one.ledger.length > 0 && [make("h3", one.ledger_title), bars(one.ledger)],
+      make("p.links", one.links.map(anchor)),
+      one.accept && make("div.accept", { key: "accept" }, acceptButton(one.id), command(one.accept),
+        content.needs_token && make("p.dim", withCode("This daemon has a token: add `--token-file FILE`, or set `JITTERSCOPE_TOKEN_FILE`.")))),
     make("section", make("h3", "Evidence"), make("dl", one.evidence.map(fact)))));
-  node.open = unfolded.get(one.id) ?? (one.tone === "bad" && index === 0);
-  summary.onclick = () => unfolded.set(one.id, !node.open);
-  return node;
 }
 
-function timeline(line) {
-  const canvas = (kind, label) => Object.assign(make(`canvas.${kind}`), { role: "img", ariaLabel: label });
-  const along = { clock: "over time (UTC)", seconds: "over time", steps: "by step" }[line.axis];
-  return make("section.panel",
-    make("h2", line.title, make("span", along + (line.baseline_ns ? "; the dashed line is the baseline" : ""))),
-    canvas("steps", line.title),
-    make("h2", "Ranks", make("span", "own time, without waiting for the others"),
-      make("span.legend", "usual", make("i"), `+${FULL_HEAT}%`)),
-    canvas("heat", "Heat map of each rank's own time"));
+function table(block) {
+  const first = ({ cells: [label], href, whole }) =>
+    (whole ? make("details", make("summary", label), copyable(whole)) : href ? anchor({ href, label }) : label);
+  const cell = (tag) => (text, i) => make(`${tag}.${i < block.left ? "text" : ""}`, text);
+  const row = (one) => make(`tr.${one.tone}`, { key: one.whole || one.href || one.cells[0] },
+    [first(one), ...one.cells.slice(1)].map(cell("td")));
+  return panel(block, block.title, make("h2", block.title, make("span.dim", block.note)),
+    make("div.scroll", { tabIndex: 0, role: "group", ariaLabel: block.title },
+      make("table", make("thead", make("tr", block.columns.map(cell("th")))), make("tbody", block.rows.map(row)))));
 }
 
-function table({ title, columns, rows, tips }) {
-  const body = rows.map((cells, i) =>
-    Object.assign(make("tr", cells.map((cell) => make("td", cell))), { title: tips[i] ?? "" }));
-  return make("section.panel", make("h2", title),
-    make("table", make("thead", make("tr", columns.map((name) => make("th", name)))), make("tbody", body)));
-}
-
-function paint() {
-  const lines = content?.timelines ?? [], times = lines.flatMap((line) => line.step_ns).sort((a, b) => a - b);
-  // One checkpoint must not flatten the rest of the chart.
-  const most = Math.max(Math.min(times.at(-1), 3 * times[Math.floor(0.9 * times.length)]), ...lines.map((line) => line.baseline_ns));
-  lines.forEach((line, i) => {
-    const [steps, heat] = byId("timelines").children[i]?.querySelectorAll("canvas") ?? [];
-    if (steps) steps.describe = drawSteps(steps, line, most);
-    if (heat) heat.describe = drawHeat(heat, line);
-  });
-  hint();
-}
-
-function hint() {
-  const target = pointer && document.elementFromPoint(...pointer), tip = byId("tip");
-  const box = target?.getBoundingClientRect();
-  tip.textContent = target?.describe?.(pointer[0] - box.left, pointer[1] - box.top) ?? "";
-  tip.hidden = !tip.textContent;
-  if (tip.hidden) return;
-  tip.style.left = "0";
-  tip.style.left = `${Math.max(Math.min(pointer[0] + 14, innerWidth - tip.offsetWidth - 24), 0)}px`;
-  tip.style.top = `${pointer[1] - tip.offsetHeight - 10}px`;
-}
+const BLOCKS = {
+  Card: card,
+  Chart: (chart) => panel(chart, `chart ${chart.plots[0].title}`, make("zoom-chart", { chart })),
+  Commands: (block) => panel(block, "commands", block.commands.map(command)),
+  Heading: (block) => make("div.top", { key: block.title },
+    make("div.heading", make("h1", block.title), make("p.dim", block.subtitle)), make("div.tiles", tiles(block.tiles))),
+  Links: (block) => make("div.runs", { key: "runs" }, block.links.map(link)),
+  Note: (block) => make("p.note", { key: "note" }, block.text),
+  Shares: (block) => panel(block, block.title, make("h2", block.title), bars(block.shares)),
+  Table: table,
+};
 
 function render() {
-  const { title, subtitle, jobs, cards, timelines } = content, wanted = byId("filter").value.toLowerCase();
+  const { title, jobs, blocks } = content, wanted = byId("filter").value.toLowerCase();
+  const found = jobs.filter(({ label }, i) => !i || label.toLowerCase().includes(wanted));
   document.title = `${title} · jitterscope`;
   document.querySelector("nav").hidden = !jobs.length;
-  byId("filter").hidden = jobs.length < 10 && !wanted;
-  show("jobs", jobs.filter((job) => job.label.toLowerCase().includes(wanted)), (found) => [
-    ...found.slice(0, MOST_LINKS).map(link),
-    found.length > MOST_LINKS && make("small", `and ${found.length - MOST_LINKS} more`),
-  ]);
-  show("heading", [title, subtitle], () => [make("h1", title), make("p.dim", subtitle)]);
-  show("tiles", content.tiles, (tiles) =>
-    tiles.map(({ label, value, note, bad }) => make(bad ? "div.tile.bad" : "div.tile", label, make("b", value), note)));
-  show("runs", content.runs, (runs) => runs.map(link));
-  // Findings that are over go below the charts.
-  const leads = (one) => one.tone !== "calm" || !one.advice;
-  show("cards", cards.filter(leads), (some) => some.map(card));
-  show("earlier", cards.filter((one) => !leads(one)), (some) => some.map(card));
-  const frames = timelines.map((line) => [line.title, line.axis, !line.baseline_ns, line.rows.length]);
-  show("timelines", frames, () => timelines.map(timeline));
-  show("breakdown", content.breakdown, (shares) =>
-    shares.length > 0 && make("section.panel", make("h2", "Where the GPUs' time goes"), bars(shares)));
-  show("tables", content.tables, (tables) => tables.map(table));
-  show("notes", content.notes, (notes) => notes.map((note) => make("p", note)));
-  paint();
+  byId("filter").hidden = jobs.length <= 10 && !wanted;
+  patch(byId("menu").firstElementChild, `Jobs (${Math.max(jobs.length - 1, 0)})`);
+  patch(byId("jobs"), found.slice(0, MOST_LINKS).map(link),
+    found.length > MOST_LINKS && make("small", `and ${found.length - MOST_LINKS} more; filter to find them`));
+  patch(document.querySelector("main"), blocks.map((block) => BLOCKS[block.type](block)));
 }
 
-async function refresh() {
-  const began = performance.now(), turn = ++asked, status = byId("status");
-  clearTimeout(timer);
-  if (!document.hidden || !content) {
-    const fresh = await fetch(`page.json?${location.hash.slice(1)}`, { signal: AbortSignal.timeout(30000) })
-      .then((answer) => (answer.ok ? answer.json() : null)).catch(() => null);
-    if (turn !== asked) return;
-    status.className = fresh ? "good" : "bad";
-    status.textContent = fresh ? "live" : "The daemon does not answer: this is out of date";
-    content = fresh ?? content;
-  }
-  // A busy daemon is asked less often.
-  timer = setTimeout(refresh, Math.min(Math.max(REFRESH_MS, 10 * (performance.now() - began)), 30000));
-  if (content) render();
-}
-
-prefersDark.addEventListener("change", paint);
-byId("theme").onclick = () => { document.documentElement.classList.toggle("dark"); paint(); };
+narrow.onchange = () => (byId("menu").open = !narrow.matches);
+narrow.onchange();
+byId("theme").onclick = switchTheme;
 byId("filter").oninput = render;
-onpointermove = (event) => { pointer = [event.clientX, event.clientY]; hint(); };
-onscroll = hint;
-new ResizeObserver(() => requestAnimationFrame(paint)).observe(document.querySelector("main"));
-if (content) {
-  render();
-} else {
-  onhashchange = document.onvisibilitychange = refresh;
-  refresh();
-}
+if (content) render();

@@ -1,9 +1,8 @@
-"""The report's still pictures, as SVG."""
+"""The causal graph, as SVG."""
 
 from jitterscope.analysis.page.frame import text
-from jitterscope.analysis.text import counted
 from jitterscope.analysis.variability import wording
-from jitterscope.analysis.variability.result import Edge, Explanation, Part
+from jitterscope.analysis.variability.result import Edge, Explanation
 
 _NODE_HEIGHT, _ROW, _GAP, _LETTER, _MOST_LETTERS = 30, 42, 62, 7.4, 22
 
@@ -63,22 +62,10 @@ def causal_graph(found: Explanation, target: str) -> str:
         )
     width, height = left[-1] + widths[-1] + 2, max(y.values()) + _NODE_HEIGHT / 2 + 4
     return (
-        f'<svg class="graph" role="img" aria-label="The causal graph" viewBox="0 0 {width:.0f} {height:.0f}" '
-        f'style="max-width:{width * 1.1:.0f}px">{"".join(shapes)}</svg>'
+        f'<div class="scroll" tabindex="0"><svg class="graph" role="img" aria-label="The causal graph" '
+        f'viewBox="0 0 {width:.0f} {height:.0f}" style="min-width:{width * 0.8:.0f}px;max-width:{width * 1.1:.0f}px">'
+        f"{''.join(shapes)}</svg></div>"
     )
-
-
-def shards_chart(part: Part) -> str:
-    most = max(shard.distance for shard in part.shards) or 1
-    stormy = {outlier.name for outlier in part.outliers if outlier.kind == "shard"}
-    bars = "".join(
-        f'<span class="{"bad" * (shard.name in stormy)}" style="height:{shard.distance / most:.1%}" '
-        f'title="{text(shard.name)}: {shard.distance:.3g} from the usual, in {counted(shard.rows, "row")}"></span>'
-        for shard in part.shards
-    )
-    first, last = part.shards[0].name.rpartition(" to ")[0], part.shards[-1].name.rpartition(" to ")[2]
-    ends = f"<span>{text(first)}</span><span>{text(last)}</span>"
-    return f'<div class="shards">{bars}</div><div class="ends">{ends}</div>'
 
 
 def _upstream(name: str, parents: dict[str, list[str]], seen: list[str]) -> list[str]:

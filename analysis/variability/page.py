@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 
+from jitterscope.analysis.page import charts
 from jitterscope.analysis.page.frame import asset, frame, script_data, table, text
 from jitterscope.analysis.variability import wording
-from jitterscope.analysis.variability.drawing import causal_graph, shards_chart
+from jitterscope.analysis.variability.drawing import causal_graph
 from jitterscope.analysis.variability.result import Explanation, Influence, Lines, Part, Variability
-from jitterscope.events.text import listed, short_name
+from jitterscope.analysis.wording import in_full
+from jitterscope.events.text import listed, printable
 
 _MOST_ROWS = 10
-_SHARDS = '<p class="dim">The mean distance from the usual value, in each shard of time.</p>'
 _LEGEND = (
-    '<p class="legend"><span class="key assumed"></span>assumed <span class="key found"></span>found in the data. '
+    '<p class="keys"><span class="key assumed"></span>assumed <span class="key found"></span>found in the data. '
     "Thicker edges carry more of the variance.</p>"
 )
 
@@ -36,7 +37,7 @@ def page(result: Variability, lines: Sequence[Lines]) -> str:
 {f'<h2 class="all">All together</h2><div class="grid single">{pooled}</div>' * bool(pooled)}
 <main class="grid {"abreast" if several else "single"}" style="--traces:{len(parts)}">{"".join(cells)}</main>
 {f'<ul class="dim">{remarks}</ul>' * bool(remarks)}"""
-    style, script = asset("variability/page.css"), asset("variability/chart.js")
+    style, script = asset("variability/page.css"), asset("variability/page.js")
     return frame(f"Variability of {names}", body, style, script, inline_styles=True)
 
 
@@ -49,9 +50,7 @@ def _column(part: Part, lines: Lines, target: str, several: bool) -> dict[str, s
         **_explanation(part, target),
         "lines": _chart(lines),
         "gpus": _gpus(part, target),
-        "time": f"<h3>Spread over time</h3>{_SHARDS}{shards_chart(part)}{_outliers(part, 'shard')}"
-        if over_time
-        else "",
+        "time": f"<h3>Spread over time</h3>{_shards(part)}{_outliers(part, 'shard')}" if over_time else "",
         "shapes": _shapes(part),
         "notes": "".join(f'<p class="dim">{text(note)}</p>' for note in part.notes),
     }
@@ -98,11 +97,34 @@ def _chart(lines: Lines) -> str:
     return (
         '<h3>Rows</h3><p class="dim">A line for each row, or for an even draw of them, '
         'with <b class="worst">the worst 5%</b> coloured. '
-        "Drag along an axis to brush it; click it to clear.</p>"
-        f'<figure class="chart"><script type="application/json">{data}</script><div class="plot"><canvas></canvas>'
-        '<svg role="group" aria-label="Parallel coordinates"></svg></div><figcaption><output></output> '
+        "Drag along an axis to brush it, and click it to clear. Or focus it: the up and down keys move its brush, "
+        "with Shift they resize it, and Escape clears it.</p>"
+        f'<figure><script type="application/json">{data}</script>'
+        '<div class="scroll"><div class="parallel"></div></div><figcaption><output></output> '
         '<button type="button" hidden>Clear</button><ol></ol></figcaption></figure>'
     )
+
+
+def _shards(part: Part) -> str:
+    outliers = {outlier.name for outlier in part.outliers if outlier.kind == "shard"}
+    distances = [shard.distance if shard.rows else None for shard in part.shards]
+    chart = charts.Chart(
+        charts.Axis.labelled("", [printable(shard.name) for shard in part.shards]),
+        [
+            charts.Lines(
+                "",
+                "The mean distance from the usual value, in each shard.",
+                "number",
+                [charts.Series("distance", distances, style="filled")],
+            )
+        ],
+        [
+            charts.Mark(at - 0.5, at + 0.5, "outlier", "bad")
+            for at, shard in enumerate(part.shards)
+            if shard.name in outliers
+        ],
+    )
+    return f'<zoom-chart><script type="application/json">{script_data(chart)}</script></zoom-chart>'
 
 
 def _gpus(part: Part, target: str) -> str:
@@ -131,8 +153,8 @@ def _gpus(part: Part, target: str) -> str:
 def _shapes(part: Part) -> str:
     rows = [
         [
-            f'<span title="{text(short_name(shape.name, 400))}">{text(wording.shape_name(shape))}</span> '
-            f'<span class="dim">{shape.grid}</span>',
+            f'<details><summary>{text(wording.shape_name(shape))} <span class="dim">{shape.grid}</span></summary>'
+            f'<code class="whole">{text(in_full(shape.name))}</code></details>',
             *wording.shape_figures(shape),
         ]
         for shape in part.shapes[:_MOST_ROWS]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from jitterscope.cli import options, output
 from jitterscope.cli.declare import command
 from jitterscope.cli.judging import AdoptNs, Judging, Stats
-from jitterscope.cli.paths import check_paths
+from jitterscope.cli.paths import REPORT, check_paths
 from jitterscope.cli.progress import progress
 from jitterscope.events.errors import InputError
 
@@ -44,7 +44,7 @@ def analyze(
     from jitterscope.collectors.flight_recorder.folder import separate
     from jitterscope.processors.measure.stats.backend import choose
 
-    check_paths(paths, html)
+    check_paths(paths, (html, REPORT))
     backend = choose(stats)
     dumps, others = separate(paths)
     job = job_name(paths, job)
@@ -68,9 +68,9 @@ def analyze(
         )
     if html:
         from jitterscope.analysis.page import document
-        from jitterscope.analysis.page.job import of_analysis
+        from jitterscope.analysis.page.recording import of_analysis
 
-        document.write(of_analysis(analysis), html)
+        document.write(of_analysis(analysis, recording), html)
     if json:
         output.write(analysis.to_json())
     else:

@@ -7,7 +7,7 @@ from typing import Annotated
 from jitterscope.cli import options, output
 from jitterscope.cli.declare import argument, command
 from jitterscope.cli.judging import Judging
-from jitterscope.cli.paths import check_paths
+from jitterscope.cli.paths import REPORT, check_paths
 from jitterscope.cli.progress import progress
 
 
@@ -31,19 +31,20 @@ def compare(
     from jitterscope.analysis.sample import Sample
     from jitterscope.cli.loading import load
 
-    check_paths([base, new], html)
-    settings, samples = judging.settings(), []
+    check_paths([base, new], (html, REPORT))
+    settings, samples, warnings = judging.settings(), [], []
     for path in (base, new):
         recording = load([path], None, comm_patterns)
         with progress("Measuring") as show:
             samples.append(Sample.of(recording, settings, show))
+        warnings.append(recording.warnings)
         del recording
     comparison = compare(samples[0], samples[1], settings)
     if html:
         from jitterscope.analysis.page import document
-        from jitterscope.analysis.page.comparison import of_comparison
+        from jitterscope.analysis.page.comparison import Input, of_comparison
 
-        document.write(of_comparison(comparison, samples[0], samples[1]), html)
+        document.write(of_comparison(comparison, *map(Input, (base, new), samples, warnings)), html)
     if json:
         output.write(comparison.to_json())
     else:

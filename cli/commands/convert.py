@@ -6,7 +6,7 @@ from typing import Annotated
 from jitterscope.cli import options
 from jitterscope.cli.declare import command, option
 from jitterscope.cli.output import warn
-from jitterscope.cli.paths import check_paths
+from jitterscope.cli.paths import CONVERTED, check_paths
 from jitterscope.cli.progress import progress
 from jitterscope.events.errors import InputError
 from jitterscope.events.text import printable
@@ -40,7 +40,7 @@ def convert(
         raise InputError(
             f"{output}: end the name in .parquet, .json or .json.gz, to say which format to write"
         )
-    check_paths(paths, output)
+    check_paths(paths, (output, CONVERTED))
 
     from jitterscope.analysis.text import counted
     from jitterscope.analysis.trace.front import open_trace

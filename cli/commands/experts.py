@@ -7,7 +7,7 @@ import click
 
 from jitterscope.cli import options, output
 from jitterscope.cli.declare import argument, command, option
-from jitterscope.cli.paths import check_paths
+from jitterscope.cli.paths import REPORT, check_paths
 
 
 @command
@@ -54,7 +54,7 @@ def experts(
     from jitterscope.analysis.experts.study import study
     from jitterscope.collectors.routing.runs import load
 
-    check_paths(paths, html)
+    check_paths(paths, (html, REPORT))
     result = study(*load(paths, ep, experts), ep, mock)
     output.warn(*result.losses.warnings)
     if html:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from jitterscope.cli import options, remote
 from jitterscope.cli.declare import argument, launcher, option, typed
 from jitterscope.cli.output import tell
+from jitterscope.cli.paths import RECORDED, RECORDED_TELEMETRY, check_paths
 from jitterscope.events.errors import InputError
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ def run(
     child = Child()
     import logging
 
-    from jitterscope.daemon.agent.recorder import Recorder
+    from jitterscope.daemon.agent.recorder import Recorder, telemetry_path
     from jitterscope.daemon.agent.run_agent import RunAgent
 
     class Plain(logging.Handler):
@@ -76,6 +77,8 @@ def run(
             _say(record.getMessage())
 
     logging.getLogger("jitterscope").addHandler(Plain())
+    if output:
+        check_paths([], (output, RECORDED), (telemetry_path(output), RECORDED_TELEMETRY))
     recorder = Recorder(output) if output else None
     sender = recorder or destination.sender(patience_s=0, create_topics=True)
     try:

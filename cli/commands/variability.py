@@ -9,7 +9,7 @@ import click
 
 from jitterscope.cli import options, output
 from jitterscope.cli.declare import argument, command, option
-from jitterscope.cli.paths import check_paths
+from jitterscope.cli.paths import REPORT, check_paths
 from jitterscope.cli.progress import progress
 
 _LARGE = "Large inputs"
@@ -85,7 +85,7 @@ def variability(
     from jitterscope.analysis.output import replacing
     from jitterscope.analysis.variability import front
 
-    check_paths(paths, html)
+    check_paths(paths, (html, REPORT))
     with ExitStack() as stack:
         shown: dict[str, Callable[[int, int], None]] = {}
 

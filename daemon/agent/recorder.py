@@ -59,11 +59,15 @@ class _Table:
                 self.path.unlink()
 
 
+def telemetry_path(path: Path) -> Path:
+    return path.parent / f"{path.stem}.telemetry.parquet"
+
+
 class Recorder:
     """The files can be read only after `close`, which leaves none if there was no GPU work."""
 
     def __init__(self, path: Path) -> None:
-        self.kernels, self.telemetry = _Table(path), _Table(path.parent / f"{path.stem}.telemetry.parquet")
+        self.kernels, self.telemetry = _Table(path), _Table(telemetry_path(path))
         self._ranks: dict[SourceKey, int] = {}
         self._failure: InputError | None = None
         try:

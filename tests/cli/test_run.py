@@ -115,7 +115,7 @@ def test_the_program_finds_its_surroundings_unchanged(run, tmp_path, options):
         (["sh", "-c", "kill -KILL $$"], -9, ""),
         (["no-such-program"], 127, "cannot run 'no-such-program'"),
         (["/dev/null"], 126, "Permission denied"),
-        (["-o", "/no/where/t.parquet", "true"], 2, "cannot write /no/where/t.parquet"),
+        (["-o", "/no/where/t.parquet", "true"], 2, "/no/where/t.parquet: it cannot be written"),
         (["-o", ".", "true"], 2, "Is a directory"),
         (["--to", "127.0.0.1:1", "true"], 2, "only one of"),
     ],

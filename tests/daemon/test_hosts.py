@@ -138,8 +138,9 @@ def test_the_page_draws_the_history_of_the_job_that_it_shows(url):
     send(url, SLOW + job_batches("other"))
     until(lambda: [bool(job["runs"][0]["history"]) for job in api(url, "jobs?history=true")] == [True, True])
     page, unknown = (json.loads(call(f"{url}/page.json?job={name}")[2]) for name in ("other", "none"))
-    assert (page["title"], len(page["jobs"]), bool(page["timelines"])) == ("other", 2, True)
-    assert unknown["subtitle"] == "There is no such job."
+    assert (page["title"], len(page["jobs"])) == ("other", 3)
+    assert "Chart" in [block["type"] for block in page["blocks"]]
+    assert unknown["blocks"][0]["subtitle"] == "There is no such job."
 
 
 def test_an_accepted_finding_stays_accepted(start):

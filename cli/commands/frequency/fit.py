@@ -6,7 +6,7 @@ from typing import Annotated
 from jitterscope.cli.declare import argument, command, option
 from jitterscope.cli.judging import Steps
 from jitterscope.cli.output import warn
-from jitterscope.cli.paths import check_paths
+from jitterscope.cli.paths import MODEL, PLOT, check_paths
 from jitterscope.events.errors import InputError
 from jitterscope.events.text import listed
 
@@ -34,7 +34,7 @@ def fit(
 
     if picture:
         plot.check(picture)
-    check_paths(paths, output, picture)
+    check_paths(paths, (output, MODEL), (picture, PLOT))
     tables = {path: table.tables_in(path) for path in paths}
     found = [table.read(each).timed(each) for own in tables.values() for each in own]
     traces = [path for path in tables if not tables[path]]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from jitterscope.cli.clocks import ModelFile
 from jitterscope.cli.declare import command, option
-from jitterscope.cli.paths import check_paths
+from jitterscope.cli.paths import PLOT, check_paths
 
 
 @command
@@ -22,5 +22,5 @@ def plot(
     from jitterscope.analysis.frequency.model import load
 
     plot.check(output)
-    check_paths([model], output)
+    check_paths([model], (output, PLOT))
     plot.draw(load(model), output)

@@ -11,6 +11,7 @@ import click
 from jitterscope.cli import clocks
 from jitterscope.cli.declare import argument, launcher, option
 from jitterscope.cli.output import tell, warn
+from jitterscope.cli.paths import SWEEP, check_paths
 from jitterscope.events.errors import InputError
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ def profile(
 
     if bool(contexts) != any(CONTEXT_MARK in word for word in command):
         raise InputError(f"--context and {CONTEXT_MARK} in the command go together; give both or neither")
+    check_paths([], (output, SWEEP))
     device = which.find()
     try:
         with clocks.in_charge(device, state_dir, apply) as restorer:

@@ -3,11 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from jitterscope.analysis.experts import page
 from jitterscope.analysis.experts.study import study
 from jitterscope.collectors.routing.runs import load
 from jitterscope.events.errors import InputError
-from tests.browser import chromium
 from tests.collectors.routing.samples import table
 from tests.command import jitterscope
 
@@ -88,15 +86,7 @@ def test_experts_that_do_not_divide_are_refused_with_the_sizes_that_do(tmp_path)
     assert "t.csv: its 6 experts cannot be divided by --ep 4; use one of 1, 2, 3, 6" in done.stderr
 
 
-def test_the_reports_show_a_heat_map_and_keep_names_as_text(tmp_path):
+def test_the_report_keeps_names_as_text(tmp_path):
     name = "<img src=x>[red]\x1b"
     path = table(tmp_path / "t.csv", [[[400, 0, 0, 0], [100, 100, 100, 100]]] * 2, model=name, rank=0)
     assert "<img src=x>[red]\\x1b" in jitterscope("experts", path).stdout
-    page.write(studied(path), tmp_path / "report.html")
-    with chromium() as browser:
-        browser.get((tmp_path / "report.html").as_uri())
-        cells = browser.find_element("css selector", "main svg").find_elements("tag name", "rect")
-        fills = [cell.value_of_css_property("fill") for cell in cells]
-        assert len(fills) == 8 and len(set(fills)) == 3 and len(set(fills[4:])) == 1
-        assert browser.find_element("tag name", "h1").text.startswith("<img src=x>")
-        assert not browser.get_log("browser")

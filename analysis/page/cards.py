@@ -1,0 +1,60 @@
+"""Findings and warnings as cards."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from jitterscope.analysis.page.content import Card, Tone, shares
+from jitterscope.analysis.wording import LEAST_SHARE, evidence_rows
+from jitterscope.events.text import duration, listed, printable
+from jitterscope.processors.finding import Evidence, Finding
+
+_EPOCH_LIKE_NS = 10**18
+_MOST_WARNINGS = 5
+TONES: dict[str, Tone] = {"open": "bad", "ended": "warn", "recovered": "calm", "accepted": "calm"}
+"""By a finding's state. One that has `ended` lasted until its run did."""
+
+
+def of_finding(finding: Finding, tone: Tone | None = None) -> Card:
+    began = dated(finding.start_ns)
+    return Card(
+        id=finding.id,
+        tone=tone or TONES[finding.state],
+        badges=[finding.state, finding.kind, *[finding.cause] * has_cause(finding)],
+        when=began and f"began {began}",
+        summary=printable(finding.summary),
+        advice=printable(finding.advice),
+        ledger_title=f"Ledger of {duration(finding.lost_ns)} lost",
+        ledger=shares(finding.ledger, LEAST_SHARE),
+        evidence=[("GPU", printable(listed(finding.gpus)))] * bool(finding.gpus) + facts(finding.evidence),
+    )
+
+
+def has_cause(finding: Finding) -> bool:
+    """A hang says enough without the word "unexplained"."""
+    return (finding.kind, finding.cause) != ("hang", "unexplained")
+
+
+def of_warnings(warnings: Sequence[str]) -> list[Card]:
+    more = len(warnings) - _MOST_WARNINGS
+    texts = [*warnings[:_MOST_WARNINGS], *[f"And {more:,} more, which the command printed."] * (more > 0)]
+    return [Card(f"warning {at}", "warn", ["warning"], printable(text)) for at, text in enumerate(texts)]
+
+
+def facts(evidence: Evidence) -> list[tuple[str, str]]:
+    lines: dict[str, list[str]] = {}
+    name = ""
+    for label, value in evidence_rows(evidence):
+        name = label or name  # the further lines of a list have no label
+        lines.setdefault(name, []).append(printable(value))
+    return [(name, "\n".join(values)) for name, values in lines.items()]
+
+
+def dated(time_ns: int) -> str:
+    """Empty for a clock that does not count from 1970.
+
+    >>> dated(1_750_000_000 * 10**9), dated(5 * 10**9)
+    ('2025-06-15 15:06:40 UTC', '')
+    """
+    if time_ns < _EPOCH_LIKE_NS:
+        return ""
+    return f"{datetime.fromtimestamp(time_ns // 10**9, UTC):%Y-%m-%d %H:%M:%S} UTC"

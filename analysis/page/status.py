@@ -1,0 +1,54 @@
+"""How a job or a run is doing, in a few words."""
+
+from typing import NamedTuple
+
+from jitterscope.analysis.page.cards import has_cause
+from jitterscope.analysis.page.content import Tone
+from jitterscope.analysis.page.steps import still_hangs
+from jitterscope.analysis.text import counted
+from jitterscope.events.text import duration, printable
+from jitterscope.processors.finding import Finding
+from jitterscope.processors.views import RunView
+
+
+class Status(NamedTuple):
+    order: tuple[int, float]
+    """The worst sorts first."""
+    tone: Tone
+    text: str
+
+
+def status(run: RunView | None, findings: list[Finding]) -> Status:
+    """`findings` may be of earlier runs too. The run needs its history if it has an accepted hang."""
+    if still_open := [finding for finding in findings if finding.state == "open"]:
+        worst = max(still_open, key=lambda finding: (finding.kind == "hang", finding.slowdown))
+        cause = f": {worst.cause}" * has_cause(worst)
+        if worst.kind == "hang":
+            return Status((0, -worst.lost_gpu_ns), "bad", f"hung{cause}")
+        return Status((1, -worst.slowdown), "bad", f"{worst.slowdown:.0%} slower{cause}")
+    lost_ns = sum(finding.lost_gpu_ns for finding in findings)
+    past = f"; {counted(len(findings), 'past finding')}, {duration(lost_ns)} lost" * bool(findings)
+    if run is None or run.state == "ended":
+        text = "ended" + ", not judged" * bool(run and run.unjudged) + past
+        return Status((4 if findings else 6, -lost_ns), "warn" if findings else "calm", text)
+    if hang_of(run, findings):
+        return Status((2, -lost_ns), "warn", "still hung; accepted")
+    if doubt := _doubt(run):
+        return Status((3, -lost_ns), "warn", doubt + past)
+    text = counted(len(run.sources), "GPU") + (f", {duration(run.step_ns)} a step" if run.step_ns else "")
+    return Status((4 if findings else 5, -lost_ns), "warn" if findings else "good", text + past)
+
+
+def hang_of(run: RunView, findings: list[Finding]) -> Finding | None:
+    """The hang that the run is in now, open or accepted."""
+    lasting = (
+        one for one in findings if one.run == run.run and one.state != "ended" and still_hangs(one, run)
+    )
+    return None if run.state == "ended" else next(lasting, None)
+
+
+def _doubt(run: RunView) -> str:
+    if run.unjudged:
+        return f"not judged: {printable(run.unjudged)}"
+    silent = sum(source.state == "silent" for source in run.sources)
+    return f"{silent:,} of {counted(len(run.sources), 'GPU')} silent" * bool(silent)

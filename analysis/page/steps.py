@@ -1,0 +1,161 @@
+"""The chart of a run's step times, with the heat map of its ranks."""
+
+from collections.abc import Collection, Sequence
+from itertools import accumulate
+from typing import Protocol
+
+import numpy as np
+
+from jitterscope.analysis.page import cards
+from jitterscope.analysis.page.charts import Axis, Chart, HeatMap, Lines, Mark, Plot, Series, heat_rows
+from jitterscope.analysis.text import place
+from jitterscope.events.text import duration, printable, ranks_phrase
+from jitterscope.processors.finding import Finding
+from jitterscope.processors.robust import quantile
+from jitterscope.processors.views import Point, RunView
+
+_MOST_ROWS = 64
+_BREAK_STEPS, _BREAK_NS = 20, 5 * 10**9
+"""Time between two points that is so much longer than their steps explain is a break in the recording."""
+_HANG_WIDTH = 0.12
+"""The share of the axis that is added for a hang that still lasts."""
+
+
+class AnySource(Protocol):
+    """A source, or a view of one."""
+
+    @property
+    def rank(self) -> int: ...
+    @property
+    def host(self) -> str: ...
+    @property
+    def gpu(self) -> str: ...
+
+
+def of_run(run: RunView, findings: list[Finding], *, recorded: bool = False) -> Chart:
+    """In a recording every finding is over, and its ranks are still to blame."""
+    points, (axis, breaks) = run.history, step_axis(run.history, run.steps)
+    current = [one for one in findings if recorded or one.state in ("open", "ended")]
+    blamed = {rank for finding in current for rank in finding.ranks}
+    newest_first = sorted(findings, key=lambda one: (one not in current, -one.start_ns))
+    marks = [_mark(one, run, axis, recorded) for one in newest_first]
+    hangs = [mark for mark, one in zip(marks, newest_first, strict=True) if one.kind == "hang"]
+    marks += [one for one in breaks if all(abs(hang.start - one.start) > 2 for hang in hangs)]
+    thinned = " Older steps are shown as medians, so their brief stalls fade." * (len(points) < run.steps)
+    return Chart(axis, _plots(run, blamed), marks, axis_note(axis) + thinned)
+
+
+def _plots(run: RunView, blamed: set[int]) -> list[Plot]:
+    points = run.history
+    if run.paced:
+        # Its history includes the idle time, so neither the baseline nor the ranks' usual times apply to it.
+        periods = Series("period", [point.step_ns or None for point in points])
+        return [
+            Lines(
+                "Period", "the job is paced, so it is judged by its GPU time and not by this", "ns", [periods]
+            )
+        ]
+    recent_ns = quantile(np.array([source.own_ns or np.nan for source in run.sources]))
+    usual_ns = [source.usual_own_ns or recent_ns for source in run.sources]
+    return [
+        step_times("Step time", points, run.baseline_ns),
+        own_times(run.sources, points, usual_ns, blamed),
+    ]
+
+
+def step_axis(points: list[Point], steps: int) -> tuple[Axis, list[Mark]]:
+    """Steps lie side by side however long they take, so a break in the recording takes no room: it is marked."""
+    numbers = [point.step for point in points]
+    widths = np.clip(np.diff(numbers), 1, max(steps - len(points) + 1, 1)).astype(int).tolist()
+    widths.insert(0, min(widths[:2], default=1))
+    spans_s, breaks = [], {}
+    for at, point in enumerate(points):
+        # A point much wider than both its neighbours is a jump in the numbers.
+        near = widths[max(at - 1, 0) : at] + widths[at + 1 : at + 2]
+        if near and widths[at] > 2 * max(near):
+            widths[at] = min(near)
+        start_ns = point.time_ns - widths[at] * point.step_ns
+        if at:
+            unexplained_ns = start_ns - points[at - 1].time_ns
+            if unexplained_ns > max(_BREAK_STEPS * widths[at] * point.step_ns, _BREAK_NS):
+                breaks[at] = f"{duration(unexplained_ns)} later"
+            else:
+                start_ns = points[at - 1].time_ns
+        spans_s.append((start_ns / 1e9, point.time_ns / 1e9))
+    edges = list(accumulate(widths, initial=numbers[0] + 0.5 - widths[0]))
+    marks = [Mark(edges[at], edges[at], label, "calm") for at, label in breaks.items()]
+    return Axis("count", edges, "step", numbers, spans_s), marks
+
+
+def axis_note(axis: Axis) -> str:
+    days = [cards.dated(int(s * 1e9))[:10] for s in (axis.spans_s[0][0], axis.spans_s[-1][1])]
+    return f"By step, with the time in UTC, {' to '.join(dict.fromkeys(days))}." if all(days) else "By step."
+
+
+def step_times(title: str, points: list[Point], baseline_ns: int | None, top: int = 0) -> Plot:
+    steps = Series("step", [point.step_ns or None for point in points])
+    return Lines(
+        title, "", "ns", [steps, Series("baseline", [baseline_ns] * len(points), "dim", "dashed")], top=top
+    )
+
+
+def own_times(
+    sources: Sequence[AnySource], points: list[Point], usual_ns: Sequence[float], blamed: Collection[int]
+) -> Plot:
+    own = np.array([point.own_ns for point in points], float).T
+    own[own <= 0] = np.nan
+    labels = [f"rank {source.rank}" for source in sources]
+    rows = {row for row, source in enumerate(sources) if source.rank in blamed}
+    shared = "; a row shows the slowest of several" * (len(sources) > _MOST_ROWS)
+    return HeatMap(
+        "Ranks",
+        f"own time, without waiting for the others{shared}",
+        heat_rows(own / np.array(usual_ns)[:, None], labels, _MOST_ROWS, rows),
+        [full_name(source) for source in sources],
+        "its usual time",
+    )
+
+
+def full_name(source: AnySource) -> str:
+    where = printable(place(source.host, source.gpu))
+    return f"rank {source.rank}" + f" ({where})" * bool(where)
+
+
+def start_on_history_clock(finding: Finding, run: RunView) -> int:
+    """A finding's times are on the blamed rank's clock, and the history is on the lowest rank's."""
+    rank = min(finding.ranks, default=None)
+    ahead_ns = next((source.clock_ahead_ns for source in run.sources if source.rank == rank), 0)
+    return finding.start_ns - ahead_ns
+
+
+def still_hangs(finding: Finding, run: RunView) -> bool:
+    """An accepted hang is no longer revised, so only a later step shows that it is over."""
+    if finding.kind != "hang" or finding.state == "recovered":
+        return False
+    known_until_ns = start_on_history_clock(finding, run) + finding.lost_ns
+    return finding.state == "open" or all(point.time_ns < known_until_ns for point in run.history[-1:])
+
+
+def _mark(finding: Finding, run: RunView, axis: Axis, recorded: bool) -> Mark:
+    def position(time_ns: int) -> float:
+        return float(np.interp(time_ns / 1e9, np.ravel(axis.spans_s), np.repeat(axis.edges, 2)[1:-1]))
+
+    start_ns, (first, last) = start_on_history_clock(finding, run), (axis.edges[0], axis.edges[-1])
+    start, what, steps = position(start_ns), finding.cause, finding.evidence.get("steps")
+    if finding.kind == "hang":
+        what, end = "hang", start
+        if still_hangs(finding, run):
+            start, end = last, last + _HANG_WIDTH * (last - first)
+    elif finding.end_ns is not None:
+        end = position(start_ns + finding.end_ns - finding.start_ns)
+    elif finding.state == "accepted" and isinstance(steps, int):
+        end = min(start + steps, last)
+    else:
+        end = last
+    words = [
+        what,
+        ranks_phrase(finding.ranks) * bool(finding.ranks),
+        "accepted" * (finding.state == "accepted"),
+    ]
+    tone = "bad" if recorded else cards.TONES[finding.state]
+    return Mark(start, max(start, end), ", ".join(filter(None, words)), tone)
