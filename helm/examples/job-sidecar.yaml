@@ -25,6 +25,15 @@ spec:
             - {name: JITTERSCOPE_RING_DIR, value: /jitterscope/rings}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            # These four are empty outside a JobSet.
+            - name: JITTERSCOPE_JOBSET
+              valueFrom: {fieldRef: {fieldPath: "metadata.labels['jobset.sigs.k8s.io/jobset-name']"}}
+            - name: JITTERSCOPE_JOBSET_UID
+              valueFrom: {fieldRef: {fieldPath: "metadata.labels['jobset.sigs.k8s.io/jobset-uid']"}}
+            - name: JITTERSCOPE_JOBSET_JOBS
+              valueFrom: {fieldRef: {fieldPath: "metadata.labels['jobset.sigs.k8s.io/global-replicas']"}}
+            - name: JITTERSCOPE_JOBSET_RESTARTS
+              valueFrom: {fieldRef: {fieldPath: "metadata.labels['jobset.sigs.k8s.io/restart-attempt']"}}
             - name: JITTERSCOPE_WORKLOAD_UID
               valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/controller-uid']"}}
       volumes:

@@ -33,6 +33,20 @@ spec:
           : JSONPatch{op: "add", path: "/spec/{{ $field }}", value: [item]})
     {{- end }}
     {{- end }}
+    # Kubeflow's jobs put their UID in no label, so the downward API cannot give it. This comes before the
+    # other variables, which are added only where they are not set.
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          object.metadata.?ownerReferences.orValue([]).exists(owner, owner.apiVersion.startsWith("kubeflow.org/"))
+          ? [{"name": "JITTERSCOPE_WORKLOAD_UID", "value": string(object.metadata.ownerReferences.filter(owner,
+          owner.apiVersion.startsWith("kubeflow.org/"))[0].uid)}].map(item,
+          object.spec.containers.transformList(i, container,
+          !container.?env.orValue([]).exists(own, own.name == item.name),
+          has(container.env)
+          ? JSONPatch{op: "add", path: "/spec/containers/" + string(i) + "/env/-", value: item}
+          : JSONPatch{op: "add", path: "/spec/containers/" + string(i) + "/env", value: [item]}))[0]
+          : []
     {{- range $field := list "volumeMounts" "env" }}
     {{- range get $added $field }}
     {{- $item := include "jitterscope.cel" . }}

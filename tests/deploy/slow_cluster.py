@@ -150,3 +150,22 @@ def test_a_labelled_pod_gains_what_the_example_adds_by_hand(namespace):
     labelled["spec"]["containers"].append({"name": "second", "image": "second", "env": [own]})
     first, second = admitted(namespace, labelled)["containers"]
     assert (second["env"], second["volumeMounts"]) == ([own, *first["env"][:-1]], first["volumeMounts"])
+
+
+@pytest.mark.parametrize(
+    ("api", "kind", "value"), [("kubeflow.org/v1", "PyTorchJob", "u1"), ("apps/v1", "ReplicaSet", None)]
+)
+def test_only_a_kubeflow_job_s_pods_are_given_their_owner_s_uid(namespace, api, kind, value):
+    """The pods of a ReplicaSet are independent, so they must not become one run."""
+    install(namespace)
+    pod = example("job")["spec"]["template"]
+    pod["metadata"]["ownerReferences"] = [{"apiVersion": api, "kind": kind, "name": "llm", "uid": "u1"}]
+    for name, variable in (("second", "RANK"), ("third", "JITTERSCOPE_WORKLOAD_UID")):
+        pod["spec"]["containers"].append(
+            {"name": name, "image": name, "env": [{"name": variable, "value": "own"}]}
+        )
+    until(lambda: "volumes" in admitted(namespace, pod), 20)
+    assert [
+        [one.get("value") for one in container["env"] if one["name"] == "JITTERSCOPE_WORKLOAD_UID"]
+        for container in admitted(namespace, pod)["containers"]
+    ] == [[value], [value], ["own"]]

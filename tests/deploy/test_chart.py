@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from jitterscope import __version__
+from jitterscope.collectors.cupti.identity import source_of
 from tests.command import jitterscope
 from tests.deploy.chart import CHART, EVERYTHING, KAFKA, helm, pods, render
 from tests.deploy.monitoring import RULES
@@ -110,6 +111,31 @@ def test_injection_uses_the_newest_version_that_the_cluster_serves(served, used)
     offers = [f"--api-versions=admissionregistration.k8s.io/{one}/MutatingAdmissionPolicy" for one in served]
     text = helm("template", CHART, *offers, check=True).stdout
     assert re.findall(r"apiVersion: admissionregistration.k8s.io/(\w+)", text) == used * 2
+
+
+@pytest.mark.parametrize("example", ["job-by-hand", "job-sidecar"])
+def test_the_examples_variables_name_the_job_and_run_of_a_job_and_of_a_jobset(example):
+    job = yaml.safe_load((CHART / "examples" / f"{example}.yaml").read_text())
+    (container,) = job["spec"]["template"]["spec"]["containers"]
+
+    def source(name, labels):
+        fields = {"metadata.name": name, "metadata.namespace": "ml"}
+        fields |= {f"metadata.labels['{label}']": value for label, value in labels.items()}
+        paths = {
+            one["name"]: one["valueFrom"]["fieldRef"]["fieldPath"]
+            for one in container["env"]
+            if "valueFrom" in one
+        }
+        found = source_of(
+            {name: fields[path] for name, path in paths.items() if path in fields}, host="", device=0
+        )
+        return found.job, found.run, found.replica
+
+    labels = {"batch.kubernetes.io/controller-uid": "of-job"}
+    assert source("llm-0-x7k2p", labels) == ("ml/llm", "of-job", "")
+    jobset = {"jobset-name": "llm", "jobset-uid": "of-set", "global-replicas": "2", "restart-attempt": "3"}
+    labels |= {f"jobset.sigs.k8s.io/{label}": value for label, value in jobset.items()}
+    assert source("llm-workers-1-0-x7k2p", labels) == ("ml/llm", "of-set-restart-3.0", "llm-workers-1")
 
 
 def test_a_cluster_whose_jobs_lack_the_label_that_names_a_run_is_refused():
