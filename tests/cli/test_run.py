@@ -59,6 +59,22 @@ def test_a_recorded_trace_analyzes_like_the_recording_that_was_replayed(run, dou
     assert not list((tmp_path / "rings").iterdir())
 
 
+def test_nccls_kernels_are_recorded_with_their_communicator(run, double, tmp_path):
+    nccl, trace = double.nccl(), tmp_path / "t.parquet"
+    lines = [
+        "at 1000",
+        "init",
+        f"{nccl} create 0 0xab 2 0 0",
+        f"{nccl} group 0 inline 1000 2000 AllReduce,8,ncclInt32",
+    ]
+    command = [*run, "-o", trace, "--nccl", "--", *double.command]
+    assert (
+        jitterscope(*command, input="\n".join([*lines, "at 2000"]), env=double.environment()).returncode == 0
+    )
+    events = load([trace]).captures[0].events
+    assert (events.names[events.communicator[0]], events.value.tolist()) == ("00000000000000ab", [32])
+
+
 def test_telemetry_is_recorded_beside_the_trace(run, double, tmp_path):
     build_nvml(tmp_path)
     environment = double.environment()

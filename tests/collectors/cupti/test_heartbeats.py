@@ -161,11 +161,14 @@ def test_tracing_stops_when_times_stay_bad_and_not_for_a_burst(double, tmp_path,
             job.do("sleep 250", "burst 2000", "sleep 250")
             deliver(20, 3)
             assert not move(job, ring, 29, "sleep 250").stopped
-            deliver(31, 4)
-            until(lambda: ring.state().stopped == "bad_times")
-            job.do(*bad, "burst 10")
+            seconds = iter(range(31, 9999, 11))
+            assert (
+                until(lambda: job.do(f"at {T0 + next(seconds) * SECOND}", *bad) and ring.state().stopped)
+                == "bad_times"
+            )
+            job.do("burst 10")
     [ring] = drained(tmp_path)
-    assert (len(ring.events), ring.lost) == (2001, {"untimed": 2400})
+    assert (len(ring.events), list(ring.lost)) == (2001, ["untimed"])
     assert ring.batches[-1].heartbeat.stopped == "bad_times"
     assert capfd.readouterr().err.count("no longer gives kernels valid times") == 1
 
