@@ -104,6 +104,7 @@ def measure(jobs: int, turns: int, kafka: bool) -> bool:
         began = time.monotonic()
         batch_s = cost_s(lambda: play(rounds[warm : warm + turns], senders)) / turns / jobs
         took_s, loop = time.monotonic() - began, per_event_rate(capture)
+        until(lambda: call(f"{daemon.url}/metrics")[0] == 200)  # the first may come while the core is busy
         lag = total(daemon.url, "consumer_lag_records")
         heartbeat_s = cost_s(lambda: play(rounds[warm + turns :], senders)) / 20 / jobs
         until(lambda: time.sleep(1) or total(daemon.url) == jobs * sum(kernels), 240)

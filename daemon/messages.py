@@ -72,6 +72,8 @@ def log_to_stderr(as_json: bool = False, level: str = "info") -> None:
     handler.addFilter(_Repeats())
     libraries = logging.INFO if number == logging.DEBUG else max(number, logging.WARNING)
     logging.basicConfig(handlers=[handler], level=libraries, force=True)
+    for name in KAFKA_LIBRARIES:
+        logging.getLogger(name).setLevel(libraries)
     logging.getLogger("jitterscope").setLevel(number)
     logging.captureWarnings(True)
 

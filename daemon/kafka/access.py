@@ -22,8 +22,10 @@ PASSWORD_VARIABLE = "JITTERSCOPE_KAFKA_PASSWORD"
 _PROBE_MS = 5000
 
 # A program that sets up no logging, such as `send`, says once what is wrong, and shows no line for each retry.
-for _library in KAFKA_LIBRARIES:
-    logging.getLogger(_library).addHandler(logging.NullHandler())
+for _library in map(logging.getLogger, KAFKA_LIBRARIES):
+    _library.addHandler(logging.NullHandler())
+    if not _library.level:  # a root logger at `debug` would make them print the password
+        _library.setLevel(logging.WARNING)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from jitterscope.daemon.kafka.host import KafkaHost
 from jitterscope.daemon.kafka.options import Options
 from jitterscope.daemon.kafka.owned import OwnedPartitions
 from jitterscope.daemon.kafka.topics import Layout
+from jitterscope.daemon.messages import KAFKA_LIBRARIES
 from jitterscope.daemon.server import Daemon
 from jitterscope.events.errors import InputError
 from tests.command import jitterscope
@@ -31,6 +32,8 @@ KERNELS = 1440
 @pytest.mark.parametrize("sasl", [None, "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
 def test_both_clients_work_over_tls_and_log_no_secret(broker, access, sasl, monkeypatch, caplog):
     monkeypatch.setenv(PASSWORD_VARIABLE, PASSWORD)
+    for library in KAFKA_LIBRARIES:  # as with --log-level debug
+        caplog.set_level(logging.INFO, library)
     caplog.set_level(logging.DEBUG)
     with worker(access := secured(broker, access, sasl), partitions=1) as daemon:
         send(access, SLOW)
