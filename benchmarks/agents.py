@@ -22,12 +22,17 @@ from jitterscope.collectors.simulator.scenario import Scenario
 from jitterscope.daemon.client import Client
 from jitterscope.daemon.kafka.access import Access
 from jitterscope.daemon.kafka.broker import Broker
+from jitterscope.daemon.store import Store
 from jitterscope.events import codec
-from jitterscope.events.records import Batch
+from jitterscope.events.records import Batch, Tick
 from jitterscope.events.table import Events
+from jitterscope.processors.core import Core
+from jitterscope.processors.settings import Settings
 from tests.daemon.serving import call, serve_process, total, until
 
 EVERY_S, GPUS_A_NODE = 0.75, 8
+WARM_TURNS = 40
+"""Until each job has its baseline."""
 SCENARIO = Scenario(ranks=1, layers=15, compute_ns=200e6)
 """About 600 kernels in 0.75 s."""
 
@@ -78,8 +83,28 @@ def over_kafka(access: Access, stack: ExitStack) -> Callable[[str, bytes], objec
     return lambda route, data: producer.send(f"{access.prefix}-events", data, route.encode())
 
 
+def without_a_transport(jobs: int = 4, turns: int = 80) -> None:
+    """Ticks follow the batches' own time here, so a busy machine joins as many as an idle one."""
+    batches = [one for _, (one,) in islice(live(Cluster(SCENARIO), EVERY_S * 1e9), WARM_TURNS + turns)]
+    plain, seconds, ticks = Core(Settings()), [0.0, 0.0], 0
+    with TemporaryDirectory() as folder, closing(Store(Path(folder), Settings(), 2**30)) as store:
+        for turn, messages in enumerate(encoded(batches, jobs)):
+            records = [data for _, data in messages]
+            if turn * EVERY_S >= ticks:
+                records.append(codec.encode(Tick((ticks := ticks + 1) * 10**9)))
+            for way, feed in enumerate([lambda record, _: plain.feed(record), store.write]):
+                began = time.process_time()
+                for data in records:
+                    feed(codec.decode(data), data)
+                seconds[way] += (time.process_time() - began) * (turn >= WARM_TURNS)
+    alone, joined = (part / turns / jobs * 1e3 for part in seconds)
+    print(
+        f"no transport: a batch takes {alone:.2f} ms alone, and {joined:.2f} ms logged and joined", flush=True
+    )
+
+
 def measure(jobs: int, turns: int, kafka: bool) -> bool:
-    warm = 40  # until each job has its baseline
+    warm = WARM_TURNS
     batches = [one for _, (one,) in islice(live(Cluster(SCENARIO), EVERY_S * 1e9), warm + turns)]
     kernels = [int(batch.events.are_kernels.sum()) for batch in batches]
     rounds = encoded([*batches, *heartbeats(batches[-1], 20)], jobs)
@@ -116,6 +141,8 @@ def measure(jobs: int, turns: int, kafka: bool) -> bool:
     print(
         f"{'Kafka worker' if kafka else 'embedded'}, {jobs} jobs, {size:.0f} kernels a batch, {memory_mb:.0f} MB"
     )
+    if took_s > 1.1 * turns * EVERY_S:
+        print("  it fell behind, so fewer batches were joined: try fewer --jobs, or an idle machine")
     print(f"  sent {turns * EVERY_S:.0f} s of batches in {took_s:.0f} s, and {lag:.0f} then waited in Kafka")
     print(
         f"  a batch      {batch_s * 1e3:.2f} ms ({verdict(met[0])} 0.75): {EVERY_S / batch_s:,.0f} GPUs a core"
@@ -134,5 +161,6 @@ if __name__ == "__main__":
     parser.add_argument("--turns", type=int, default=80, help="of 0.75 s each, that are measured")
     parser.add_argument("--modes", nargs="+", choices=["embedded", "kafka"], default=["embedded", "kafka"])
     asked = parser.parse_args()
+    without_a_transport()
     results = [measure(asked.jobs, asked.turns, mode == "kafka") for mode in asked.modes]
     raise SystemExit(not all(results))
