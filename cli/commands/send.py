@@ -59,11 +59,16 @@ def send(
             raise InputError(
                 f"{error}. It had sent {counted(kernels, 'kernel')}; it is safe to send all again"
             ) from None
+    kafka = destination.kafka
     if getattr(sender, "made_topics", False):
-        kafka = destination.kafka
         output.warn(
             f"no worker has used the topics {kafka.prefix}-* yet; unless one is starting, "
             f"run `jitterscope serve --kafka {kafka.brokers}`"
+        )
+    elif (confirm := getattr(sender, "confirm", None)) and not confirm(recording.job):
+        output.warn(
+            "Kafka has the batches, but no worker has confirmed that it took them: the workers are absent, "
+            f"behind or older, or this user may not read {kafka.prefix}-progress"
         )
     ranks = ranks_phrase([capture.source.rank for capture in recording.captures])
     print(printable(f"Sent {counted(kernels, 'kernel')} of job {recording.job}, {ranks}, to {sender.url}"))
