@@ -17,7 +17,7 @@ from jitterscope.events.errors import InputError
 from jitterscope.events.kinds import COMM_PATTERNS, Kind
 from jitterscope.events.records import Members
 from jitterscope.events.source import MAX_LABEL_CHARS, Source, SourceKey
-from jitterscope.events.table import OPTIONAL_COLUMNS, Events
+from jitterscope.events.table import OPTIONAL_COLUMNS, Events, Mask
 from jitterscope.events.text import listed
 
 _HOW_TO_RECORD = (
@@ -131,24 +131,36 @@ def _sources(parts: Sequence[_Part], job: str, run: str) -> list[Source]:
 
 
 def _capture(part: _Part, source: Source) -> Capture:
-    events, known = _events(part), part.target.process.about.members
+    (events, unnumbered), known = _events(part), part.target.process.about.members
     members: Members = {}
     if known and events.communicator is not None:
         used = distinct(events.communicator[events.communicator >= 0], len(events.names))
         members = {name: known[name] for code in used if (name := events.names[code]) in known}
-    return Capture.of(source, _hash(part.content, source.job)[:32], events, members)
+    return Capture.of(source, _hash(part.content, source.job)[:32], events, members, unnumbered)
 
 
-def _events(part: _Part) -> Events:
-    vocabulary = part.target.process.vocabulary
-    rows = Rows.join([part.work, part.target.process.host[:]])
+def _events(part: _Part) -> tuple[Events, Mask]:
+    """And which rows get no record number.
+
+    A daemon may hold this capture from release 0.1.0, which carried no ranges over gaps. To number those
+    would move every later row, and some would count twice.
+    """
+    vocabulary, host = part.target.process.vocabulary, part.target.process.host
+    after_all_work = _over_gaps(host, vocabulary.kinds(host)) & (host.start_ns >= part.work.start_ns.max())
+    rows = Rows.join([part.work, host[~after_all_work]])
     part.work = Rows()
     if (rows.start_ns[1:] < rows.start_ns[:-1]).any():
         rows.keep(np.argsort(rows.start_ns, kind="stable"))
     columns = {column: getattr(rows, column) for column in _SHARED_COLUMNS}
     columns |= {column: getattr(rows, column) for column in OPTIONAL_COLUMNS if column in rows.given}
     events = Events.of(vocabulary.texts, kind=vocabulary.kinds(rows), value=rows.bytes, **columns)
-    return Events.join([events.compact(), *part.samples])
+    whole = Events.join([events.compact(), *part.samples])
+    return whole, np.pad(_over_gaps(rows, events.kind), (0, len(whole) - len(events)))
+
+
+def _over_gaps(rows: Rows, kinds: np.ndarray) -> Mask:
+    found: Mask = (rows.category == Category.RANGE.value) & (kinds == Kind.RANGE.value)
+    return found
 
 
 def _setup(parts: Sequence[_Part], sources: Sequence[Source]) -> dict[str, str]:

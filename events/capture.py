@@ -13,7 +13,7 @@ from jitterscope.events.codec import MAX_EVENTS, MAX_UNPACKED_BYTES
 from jitterscope.events.kinds import Kind
 from jitterscope.events.records import Batch, Members
 from jitterscope.events.source import Source, SourceKey
-from jitterscope.events.table import NO_TIME, Events
+from jitterscope.events.table import NO_TIME, Events, Ints, Mask
 
 BATCH_EVENTS = 8192
 LARGE_BATCH_EVENTS = 32_768
@@ -29,21 +29,40 @@ class Capture:
     members: Members = field(default_factory=dict)
 
     @classmethod
-    def of(cls, source: Source, id: str, events: Events, members: Members | None = None) -> Self:
+    def of(
+        cls,
+        source: Source,
+        id: str,
+        events: Events,
+        members: Members | None = None,
+        unnumbered: Mask | None = None,
+    ) -> Self:
         """Sorts and numbers the rows.
 
         A sample takes the number of the row after it, so that a capture's records are the same with and
-        without its telemetry.
+        without its telemetry. So does an `unnumbered` row, which some numbered row must follow.
         """
+        numbered = ~events.are(Kind.SAMPLE) if unnumbered is None else ~(events.are(Kind.SAMPLE) | unnumbered)
         if (events.start_ns[1:] < events.start_ns[:-1]).any():
-            events = events[np.argsort(events.start_ns, kind="stable")]
+            order = np.argsort(events.start_ns, kind="stable")
+            events, numbered = events[order], numbered[order]
         record = np.zeros(len(events), np.int64)
-        record[1:] = ~events.are(Kind.SAMPLE)[:-1]
-        numbered = msgspec.structs.replace(events, record=record.cumsum(out=record))
-        return cls(source, id, numbered, members or {})
+        record[1:] = numbered[:-1]
+        return cls(
+            source, id, msgspec.structs.replace(events, record=record.cumsum(out=record)), members or {}
+        )
 
     def _records_before(self, row: int) -> int:
-        return int(self.events.record[row - 1]) + int(self.events.kind[row - 1] != Kind.SAMPLE) if row else 0
+        if row < len(self.events):
+            return int(self.events.record[row])
+        return int(self.events.record[-1]) + int(self.events.kind[-1] != Kind.SAMPLE) if row else 0
+
+    def _held_back(self, row: int) -> Ints:
+        """The rows before this one that belong to its record. But for samples, a record is sent whole."""
+        if row >= len(self.events):
+            return np.zeros(0, np.int64)
+        first = int(np.searchsorted(self.events.record, self.events.record[row]))
+        return first + np.flatnonzero(self.events.kind[first:row] != int(Kind.SAMPLE))
 
     @property
     def start_ns(self) -> int:
@@ -52,13 +71,17 @@ class Capture:
     def batch(self, begin: int, end: int, *, last: bool = True) -> Batch:
         """The batch of rows `begin` up to `end`; `last` says that the source has no later capture."""
         events, done = self.events, end >= len(self.events)
+        earlier, later = self._held_back(begin), self._held_back(end)
+        rows: slice | Ints = slice(begin, end)
+        if len(earlier) or len(later):
+            rows = np.setdiff1d(np.append(earlier, np.arange(begin, min(end, len(events)))), later)
         return Batch(
             self.source,
             self.id,
             first=self._records_before(begin),
             stop=self._records_before(end),
-            watermark_ns=NO_TIME if done else int(events.start_ns[end]),
-            events=events[begin:end].compact(),
+            watermark_ns=NO_TIME if done else int(events.start_ns[later.min(initial=end)]),
+            events=events[rows].compact(),
             ends_capture=done,
             ends_source=done and last,
             members={} if begin else self.members,
@@ -69,13 +92,17 @@ class Capture:
         while True:
             end = min(begin + min(size, MAX_EVENTS), total)
             batch = self.batch(begin, end, last=last)
-            while end - begin > 1 and sum(map(len, batch.events.names)) > MAX_UNPACKED_BYTES // 8:
+            while end - begin > 1 and _too_large(batch.events):
                 end = (begin + end) // 2
                 batch = self.batch(begin, end, last=last)
             yield batch
             if end == total:
                 return
             begin = end
+
+
+def _too_large(events: Events) -> bool:
+    return len(events) > MAX_EVENTS or sum(map(len, events.names)) > MAX_UNPACKED_BYTES // 8
 
 
 def batches(captures: Sequence[Capture], size: int = BATCH_EVENTS) -> Iterator[Batch]:
