@@ -3,10 +3,11 @@
 import gzip
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from jitterscope.collectors.reading.scratch import temporary
 from jitterscope.events.errors import InputError
 
 
@@ -28,10 +29,7 @@ def _draft_of(path: Path) -> Iterator[Path]:
     if path.is_symlink() or (path.exists() and not path.is_file()):
         yield path  # such as /dev/stdout, which a rename would replace with a plain file
         return
-    draft = path.with_name(f".jitterscope-{os.getpid()}.partial")  # hidden, so that --watch leaves it alone
-    try:
+    # Hidden, so that --watch leaves it alone.
+    with temporary(path.with_name(f".jitterscope-{os.getpid()}.partial")) as draft:
         yield draft
         draft.replace(path)
-    finally:
-        with suppress(OSError):
-            draft.unlink()

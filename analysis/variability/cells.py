@@ -62,7 +62,7 @@ class Cells(Sheet):
     def summaries(self) -> Mask:
         """The rows of totals that spreadsheets end in."""
         found = np.zeros(len(self), bool)
-        first = next((title for title in self.columns if title and title not in self._twice), None)
+        first = next((title for title in self.columns if title and not self._is_ambiguous(title)), None)
         if self._delimiter and first and len(self):
             tail = self._cells(first)[-3:]
             found[-len(tail) :] = arrow.mask(pc.match_substring_regex(tail, _SUMMARY, ignore_case=True))

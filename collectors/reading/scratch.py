@@ -1,4 +1,4 @@
-"""A temporary folder that is removed even when the process is told to end. It may hold gigabytes."""
+"""Temporary files and folders, removed even when the process is told to end. They may hold gigabytes."""
 
 import multiprocessing
 import os
@@ -7,17 +7,23 @@ import signal
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _ENDING = (signal.SIGTERM, signal.SIGHUP)
-_in_use: dict[str, int] = {}
-"""Each folder, and the process that made it: a forked worker must leave its parent's alone."""
+_in_use: dict[Path, int] = {}
+"""Each path, and the process that made it: a forked worker must leave its parent's alone."""
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A signal that the program handles or ignores is left to it."""
+    with temporary(Path(tempfile.mkdtemp(prefix="jitterscope-"))) as folder:
+        yield folder
+
+
+@contextmanager
+def temporary(path: Path) -> Iterator[Path]:
+    """Removes whatever is then at the path. A signal that the program handles or ignores is left to it."""
     in_main = threading.current_thread() is threading.main_thread()
     unhandled = [number for number in _ENDING if in_main and signal.getsignal(number) == signal.SIG_DFL]
     pid, others = os.getpid(), multiprocessing.active_children()
@@ -27,19 +33,25 @@ def scratch_folder() -> Iterator[Path]:
             if worker not in others:
                 worker.terminate()
                 worker.join(5)
-        for folder, maker in list(_in_use.items()):
+        for made, maker in list(_in_use.items()):
             if maker == os.getpid():
-                shutil.rmtree(folder, ignore_errors=True)
+                _remove(made)
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
 
-    with tempfile.TemporaryDirectory(prefix="jitterscope-") as made:
-        _in_use[made] = pid
+    _in_use[path] = pid
+    for number in unhandled:
+        signal.signal(number, end)
+    try:
+        yield path
+    finally:
+        _remove(path)
         for number in unhandled:
-            signal.signal(number, end)
-        try:
-            yield Path(made)
-        finally:
-            for number in unhandled:
-                signal.signal(number, signal.SIG_DFL)
-            del _in_use[made]
+            signal.signal(number, signal.SIG_DFL)
+        _in_use.pop(path, None)
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()

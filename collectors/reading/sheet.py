@@ -18,6 +18,7 @@ from jitterscope.events.table import MAX_TIME_NS, NO_TIME, Floats, Ints, Mask, p
 Fits = Callable[[Collection[str]], bool]
 """Says whether a table with these columns is the one that is looked for."""
 
+_MAX_NUMBER_CHARS = 100
 _NOTHING = ("", "n_a", "na", "nan", "null", "none")
 _ID = re.compile(r"\D{0,20}?(-?[0-9]{1,18})([.,]0*)?")
 
@@ -35,8 +36,8 @@ def sheets(file: TraceFile, fits: Fits, rows: int | None) -> Iterator["Sheet"]:
         yield Sheet(file, read_cells(file, header), header.columns, header.delimiter, {})
         return
     words: dict[str, dict[str, int]] = {}
-    for table in parquet.tables(file, rows):
-        yield Sheet(file, table, [column_key(name) for name in table.column_names], "", words)
+    for piece in parquet.pieces(file, rows):
+        yield Sheet(file, piece, [column_key(name) for name in piece.column_names], "", words)
 
 
 def sheet_of(file: TraceFile, fits: Fits) -> "Sheet":
@@ -58,15 +59,16 @@ class Sheet:
     def __init__(
         self,
         file: TraceFile,
-        table: pa.Table,
+        table: pa.Table | parquet.Piece,
         titles: Sequence[str],
         delimiter: str,
         words: dict[str, dict[str, int]],
     ) -> None:
         self._file, self._delimiter, self._words = file, delimiter, words
-        self._columns = dict(zip(titles, table.columns, strict=True))
-        repeated = [pair for pair in zip(titles, table.columns, strict=True) if titles.count(pair[0]) > 1]
-        self._twice = {title for title, cells in repeated if cells != self._columns[title]}
+        self._table, self._columns = table, dict[str, list[int]]()
+        for index, title in enumerate(titles):
+            self._columns.setdefault(title, []).append(index)
+        self._read: dict[str, pa.Array] = {}
         self._size: int = table.num_rows
 
     def __len__(self) -> int:
@@ -163,7 +165,7 @@ class Sheet:
         """Returns `whole`, and counts the rows that it leaves out, but for empty ones and headers."""
         if not whole.all():
             filler = np.ones(int((~whole).sum()), bool)
-            for title in self._columns.keys() - self._twice if self._delimiter else ():
+            for title in self._text_columns:
                 cells = arrow.select(self._cells(title), ~whole).dictionary_encode()
                 idle = [column_key(text) in ("", title) for text in cells.dictionary.to_pylist()]
                 filler &= np.array(idle)[arrow.values(cells.indices, np.int32)]
@@ -171,17 +173,27 @@ class Sheet:
         return whole
 
     def _cells(self, column: str) -> pa.Array:
-        if column in self._twice:
-            raise InputError(f"two columns are named {column}; rename or remove one")
-        if isinstance(cells := self._columns[column], pa.ChunkedArray):
+        if column not in self._read:
+            if self._is_ambiguous(column):
+                raise InputError(f"two columns are named {column}; rename or remove one")
+            cells = self._table.column(self._columns[column][0])
             if pa.types.is_nested(cells.type):
                 cells = _flatten(cells, column)
             chunks = cells.chunks or [pa.nulls(0, cells.type)]
-            cells = self._columns[column] = chunks[0] if len(chunks) == 1 else cells.combine_chunks()
-        return cells
+            self._read[column] = chunks[0] if len(chunks) == 1 else cells.combine_chunks()
+        return self._read[column]
+
+    def _is_ambiguous(self, column: str) -> bool:
+        first, *rest = self._columns[column]
+        return any(self._table.column(index) != self._table.column(first) for index in rest)
+
+    @cached_property
+    def _text_columns(self) -> list[str]:
+        """Those of a CSV file that can be read."""
+        return [title for title in self._columns if self._delimiter and not self._is_ambiguous(title)]
 
     def _texts(self, column: str) -> pa.Array:
-        return self._cells(column).cast(pa.large_string())
+        return _checked_as_numbers(self._cells(column), column).cast(pa.large_string())
 
     def _typed_integers(self, column: str, missing: int, scale: int) -> Ints:
         """Only cells that are no plain integer, once zero decimals are gone, are parsed one by one."""
@@ -217,8 +229,8 @@ class Sheet:
 
     @cached_property
     def _shown_mark(self) -> str | None:
-        columns = [title for title in self._columns if self._delimiter and title not in self._twice]
-        samples = (self._cells(title)[:1000].to_pylist() for title in columns if not title.endswith("name"))
+        columns = [title for title in self._text_columns if not title.endswith("name")]
+        samples = (self._cells(title)[:1000].to_pylist() for title in columns)
         return numbers.decimal_mark(cell for sample in samples for cell in sample)
 
     def _check_rounding(self, column: str, scale: int) -> None:
@@ -253,10 +265,23 @@ def _label(value: object) -> str:
     return bare[1:-1] if text[:1] == " " and len(bare) > 1 and bare[0] == bare[-1] == '"' else bare
 
 
+def _checked_as_numbers(cells: pa.Array, column: str) -> pa.Array:
+    """A dictionary holds a long text once, and to parse it every row gets a copy."""
+    if pa.types.is_dictionary(cells.type):
+        import pyarrow.compute as pc
+
+        longest = pc.max(pc.binary_length(cells.dictionary.cast(pa.large_string()))).as_py() or 0
+        if longest > _MAX_NUMBER_CHARS and longest * len(cells) > parquet.UNPACKED_ALLOWANCE_BYTES:
+            raise InputError(f"the column {column} holds a text of {longest:,} characters, not numbers")
+    return cells
+
+
 def _flatten(cells: pa.ChunkedArray, column: str) -> pa.ChunkedArray:
     """Lists, such as a grid's three sides, as text."""
     import pyarrow.compute as pc
 
     if not pa.types.is_list(cells.type) and not pa.types.is_fixed_size_list(cells.type):
         raise InputError(f"the column {column} holds {cells.type}, not numbers or text")
+    for chunk in cells.chunks:
+        _checked_as_numbers(chunk.values, column)
     return pc.binary_join(cells.cast(pa.list_(pa.string())), "x")

@@ -1,5 +1,8 @@
 import os
+import signal
 import stat
+import subprocess
+import sys
 
 import pytest
 
@@ -25,3 +28,17 @@ def test_a_link_or_a_pipe_is_written_through_and_stays_what_it_is(tmp_path):
                 out.write(b"new")
         assert far_end.read() == (tmp_path / "real").read_bytes() == b"new"
     assert link.is_symlink() and stat.S_ISFIFO(pipe.stat().st_mode)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])
+def test_a_process_that_is_told_to_end_leaves_no_partial_file(tmp_path, ending):
+    script = f"""
+import pathlib, signal
+from jitterscope.analysis.output import replacing
+signal.signal({ending}, signal.SIG_DFL)
+with replacing(pathlib.Path("job.parquet")) as out:
+    out.write(b"half")
+    signal.raise_signal({ending})
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == -ending
+    assert not list(tmp_path.iterdir())
