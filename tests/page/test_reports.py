@@ -97,6 +97,10 @@ def test_compare_names_its_sides_and_shows_both_against_the_base(page, tmp_path)
     page.open(tmp_path / "report.html")
     assert page.flaws_on_a_phone() == []
 
+    jitterscope("compare", "tuesday", "monday", "--html", "report.html", cwd=tmp_path)
+    page.open(tmp_path / "report.html")
+    assert page.texts(".badge")[0] == "IMPROVEMENT" and "DEVICE" in page.texts(".badge")
+
 
 def test_compare_gives_the_gpu_times_of_a_paced_job(page, tmp_path):
     for name, compute_ns in (("base", 10e6), ("new", 14e6)):
