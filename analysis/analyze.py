@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 import msgspec
 import numpy as np
 
+from jitterscope.analysis.bottlenecks import Bottleneck, bottlenecks
 from jitterscope.analysis.communicators import CommunicatorFigures, communicators
+from jitterscope.analysis.gaps import GapFigures, LongGap, gap_totals, longest_gaps
+from jitterscope.analysis.operators import CopyFigures, OperatorFigures, operators_and_copies
 from jitterscope.collectors.files import Recording
 from jitterscope.events.capture import LARGE_BATCH_EVENTS, Capture, batches
 from jitterscope.events.source import SourceKey
@@ -69,6 +72,11 @@ class Analysis(msgspec.Struct, frozen=True):
     view: JobView
     """The job as the daemon would show it, with its history. It is not in the JSON."""
     communicators: list[CommunicatorFigures] = []
+    operators: list[OperatorFigures] = []
+    copies: list[CopyFigures] = []
+    gaps: list[GapFigures] = []
+    longest_gaps: list[LongGap] = []
+    bottlenecks: list[Bottleneck] = []
 
     def to_json(self) -> bytes:
         fields = msgspec.structs.asdict(self)
@@ -127,9 +135,19 @@ def analyze(
         skipped[reason] = skipped.get(reason, 0) + amount
     kernels = [KernelFigures(*stats) for stats in Histograms.merge(histograms).stats()]
     groups = communicators(recording.captures)
-    return Analysis(
+    analysis = Analysis(
         sources, breakdown, bottleneck(breakdown), kernels, stage2.findings(), skipped, view, groups
     )
+    return _explained(analysis, recording)
+
+
+def _explained(analysis: Analysis, recording: Recording) -> Analysis:
+    operators, copies = operators_and_copies(recording)
+    gaps, longest = gap_totals(recording), longest_gaps(recording)
+    analysis = msgspec.structs.replace(
+        analysis, operators=operators, copies=copies, gaps=gaps, longest_gaps=longest
+    )
+    return msgspec.structs.replace(analysis, bottlenecks=bottlenecks(analysis))
 
 
 def _figures(summary: Summary, periods: list[Floats], paced: bool) -> SourceFigures:

@@ -4,7 +4,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from jitterscope.analysis import communicators
+from jitterscope.analysis import communicators, gaps, operators
 from jitterscope.analysis.analyze import Analysis, SourceFigures
 from jitterscope.analysis.terminal import details, section, table
 from jitterscope.analysis.text import counted
@@ -23,10 +23,16 @@ def report(analysis: Analysis) -> RenderableType:
     if not parts:
         parts = [Text(all_clear(analysis), "bold"), ""]
     parts += [Text("Where the time goes", "bold"), Text(_scope(analysis)), _breakdown(analysis), ""]
+    for one in analysis.bottlenecks:
+        parts.append(details([(one.part, one.figures), ("try", one.advice)]))
+    if idle := gaps.table(analysis.gaps, sum(analysis.breakdown.values())):
+        parts += section(idle, left=2)
     if len(analysis.sources) > 1:
         parts += [_sources(analysis), ""]
     if analysis.communicators:
         parts += section(communicators.table(analysis.communicators), left=3)
+    if analysis.operators:
+        parts += section(operators.table(analysis.operators, sum(one.kernel_ns for one in analysis.sources)))
     parts += [Text("Heaviest kernels", "bold"), _kernels(analysis)]
     if analysis.skipped:
         parts += ["", Text(left_out(analysis), "yellow")]

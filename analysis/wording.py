@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from jitterscope.analysis.analyze import Analysis, StepFigures
 from jitterscope.analysis.text import Table
-from jitterscope.events.text import duration, printable, short_name
+from jitterscope.events.text import duration, printable, short_names
 from jitterscope.processors.finding import Evidence
 from jitterscope.processors.thresholds import THRESHOLDS
 
@@ -101,13 +101,13 @@ def _value(key: str, value: object) -> str:
 def changes_table(kernels: Sequence["KernelChange"]) -> Table:
     rows = [
         [
-            short_name(kernel.name),
+            name,
             "+" * (kernel.change_ns > 0) + duration(kernel.change_ns),
             duration(kernel.base_ns),
             duration(kernel.new_ns),
             " → ".join(dict.fromkeys([f"{kernel.base_count:g}", f"{kernel.new_count:g}"])),
         ]
-        for kernel in kernels
+        for kernel, name in zip(kernels, short_names([kernel.name for kernel in kernels]), strict=True)
     ]
     columns = ["kernel", "change", "base", "new", "calls"]
     return Table(

@@ -11,6 +11,8 @@ import numpy as np
 
 from jitterscope.collectors.reading import telemetry
 from jitterscope.collectors.reading.gather import Outcome, Progress, gather
+from jitterscope.collectors.reading.host_activity import Gaps, gaps_of
+from jitterscope.collectors.reading.products import Products
 from jitterscope.collectors.reading.timeline import Category, Rows, distinct
 from jitterscope.events.capture import Capture
 from jitterscope.events.errors import InputError
@@ -48,6 +50,10 @@ class Recording:
     """A line each, for stderr."""
     setup: dict[str, str]
     """The GPU model, the world size, the ranks and the libraries' versions, where known."""
+    gaps: dict[str, Gaps] = field(default_factory=dict)
+    """By capture id, where the host was recorded."""
+    products: dict[str, Products] = field(default_factory=dict)
+    """By operator."""
 
 
 @dataclass
@@ -61,6 +67,9 @@ class _Part:
     @property
     def content(self) -> str:
         return f"{self.target.process.content}/gpu{self.target.index}"
+
+    def capture_id(self, job: str) -> str:
+        return _hash(self.content, job)[:32]
 
 
 def load(
@@ -82,10 +91,28 @@ def load(
     job = job_name(paths, job)
     run = _hash(*sorted(part.content for part in parts))[:12]
     sources = _sources(parts, job, run)
+    gaps = {part.capture_id(job): _gaps(part) for part in parts if len(part.target.process.activity)}
     captures = [_capture(part, source) for part, source in zip(parts, sources, strict=True)]
     captures.sort(key=lambda capture: (capture.source.key, capture.start_ns, capture.id))
     losses = outcome.losses
-    return Recording(job, run, captures, dict(losses.skipped), losses.warnings, _setup(parts, sources))
+    setup, products = _setup(parts, sources), _products(outcome)
+    return Recording(job, run, captures, dict(losses.skipped), losses.warnings, setup, gaps, products)
+
+
+def _gaps(part: _Part) -> Gaps:
+    process, work = part.target.process, part.work
+    times = Rows(**{key: getattr(work, key) for key in ("start_ns", "duration_ns", "launch_ns", "thread")})
+    times.keep(np.argsort(work.start_ns, kind="stable"))
+    return gaps_of([times], process.activity, process.vocabulary.texts)
+
+
+def _products(outcome: Outcome) -> dict[str, Products]:
+    sums: dict[str, Products] = {}
+    for process in outcome.processes:
+        for name, own in process.products.items():
+            flops, kernel_ns = sums.get(name, (0, 0))
+            sums[name] = Products(flops + own.flops, kernel_ns + own.kernel_ns)
+    return sums
 
 
 def _join_telemetry(outcome: Outcome, parts: Sequence[_Part]) -> None:
@@ -136,7 +163,7 @@ def _capture(part: _Part, source: Source) -> Capture:
     if known and events.communicator is not None:
         used = distinct(events.communicator[events.communicator >= 0], len(events.names))
         members = {name: known[name] for code in used if (name := events.names[code]) in known}
-    return Capture.of(source, _hash(part.content, source.job)[:32], events, members, unnumbered)
+    return Capture.of(source, part.capture_id(source.job), events, members, unnumbered)
 
 
 def _events(part: _Part) -> tuple[Events, Mask]:

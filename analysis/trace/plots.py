@@ -7,7 +7,7 @@ import pandas as pd
 
 from jitterscope.analysis.plotting import require_matplotlib
 from jitterscope.analysis.trace.events import CALLS, GPU_WORK
-from jitterscope.events.text import short_name
+from jitterscope.events.text import short_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,13 +37,14 @@ def timeline(events: pd.DataFrame, ax: "Axes | None") -> "Axes":
     # With a GPU the kinds of work tell more than their thousands of names.
     by = shown["category" if (shown["depth"] < 0).any() else "name"].astype(str)
     leading = shown["exclusive_ns"].groupby(by).sum().nlargest(len(_COLOURS)).index
+    texts = _texts([*leading, "other"])
     for label, colour, rows in [
         *((label, colour, by == label) for label, colour in zip(leading, _COLOURS, strict=False)),
         ("other", _OTHER, ~by.isin(leading)),
     ]:
         if rows.any():
             ax.add_collection(
-                PolyCollection(list(boxes[rows]), color=colour, linewidth=0.2, label=_text(label))
+                PolyCollection(list(boxes[rows]), color=colour, linewidth=0.2, label=texts[label])
             )
     every = len(titles) // 40 + 1
     ax.set_yticks(range(0, len(titles), every), titles[::every])
@@ -62,7 +63,7 @@ def bars(values: "pd.Series[int]", label: str, ax: "Axes | None") -> "Axes":
         _unit(values.abs().max() if len(values) else 0) if str(values.name).endswith("_ns") else ("", 1)
     )
     ax.barh(range(len(values)), values / size, color=np.where(values < 0, _COLOURS[2], _COLOURS[0]))
-    ax.set_yticks(range(len(values)), [*map(_text, values.index)])
+    ax.set_yticks(range(len(values)), [*map(_texts([*values.index]).__getitem__, values.index)])
     ax.set(ylim=(max(len(values), 1) - 0.4, -0.6), xlabel=f"{label} ({unit})" if unit else label)
     return ax
 
@@ -77,9 +78,9 @@ def over_time(table: pd.DataFrame, label: str, ax: "Axes | None") -> "Axes":
     if label.endswith("time"):
         tall, tallness = _unit(table.sum(axis=1).max())
         table, label = table / tallness, f"{label} ({tall})"
-    below = np.zeros(len(table))
+    below, texts = np.zeros(len(table)), _texts([*map(str, table.columns)])
     for (name, values), colour in zip(table.items(), (*_COLOURS, _OTHER), strict=False):
-        ax.bar(starts / size, values, width / size, below, align="edge", color=colour, label=_text(str(name)))
+        ax.bar(starts / size, values, width / size, below, align="edge", color=colour, label=texts[str(name)])
         below = below + values.to_numpy()
     ax.set(xlabel=f"time ({unit})", ylabel=label)
     return _with_legend(ax) if len(table.columns) > 1 else ax
@@ -127,10 +128,10 @@ def _lane_title(rank: int, gpu: int, stream: int, thread: int, on_gpu: bool) -> 
     )
 
 
-def _text(name: str) -> str:
+def _texts(names: list[str]) -> dict[str, str]:
     """matplotlib reads $ as mathematics, and hides a label that begins with an underscore."""
-    text = short_name(name, 45).replace("$", r"\$")
-    return f" {text}" if text.startswith("_") else text
+    texts = (" " * text.startswith("_") + text.replace("$", r"\$") for text in short_names(names, 45))
+    return dict(zip(names, texts, strict=True))
 
 
 def _unit(ns: float) -> tuple[str, float]:

@@ -11,8 +11,10 @@ import numpy as np
 from jitterscope.collectors.reading.chrome import ChromeFile, Event, Int, durations_ns, ids, starts_ns
 from jitterscope.collectors.reading.chrome_extras import Extras
 from jitterscope.collectors.reading.file import TraceFile
+from jitterscope.collectors.reading.host_activity import LARGE_GAP_NS, long_enough, own_frame
 from jitterscope.collectors.reading.jsonstream import BROKEN, MAX_DEPTH, member
 from jitterscope.collectors.reading.process_groups import group_label, listed_ranks
+from jitterscope.collectors.reading.products import FIRST_MATRIX, flops
 from jitterscope.collectors.reading.timeline import Category, Gpu, Names, Rows, Timeline, small
 from jitterscope.events.errors import InputError
 from jitterscope.events.source import MAX_LABEL_CHARS
@@ -76,6 +78,14 @@ class _Args(msgspec.Struct, gc=False):
         return self.bytes or max(self.items, self.out_items) * _ITEM_BYTES.get(self.dtype, 1)
 
 
+class _Shown(msgspec.Struct):
+    """What an operator has if it was recorded with shapes, or with its stack."""
+
+    shapes: Any = msgspec.field(default=None, name="Input Dims")
+    stack: str = msgspec.field(default="", name="Call stack")
+
+
+_SHOWN = msgspec.json.Decoder(_Shown)
 _ARGS = msgspec.json.Decoder(_Args, strict=False)
 _FIELDS = msgspec.structs.fields(_Args)
 
@@ -111,7 +121,11 @@ def _tables(events: list[Event], timeline: Timeline, file: TraceFile) -> Iterato
             by_cat[event.cat].append(event)
     for cat, found in by_cat.items():
         category = _CATEGORIES.get((cat or "").lower(), Category.FUNCTION)
-        if category is None or (category in (Category.FUNCTION, Category.SYNC) and not file.detail):
+        if cat == "python_function" and not file.detail:
+            found = [e for e in found if (e.dur or 0) >= LARGE_GAP_NS / 2000 and e.ts is not None and e.name]
+        elif category in (Category.FUNCTION, Category.SYNC) and not file.detail:
+            continue
+        if category is None:
             continue
         whole = [e for e in found if e.ts is not None and e.dur is not None and e.name is not None]
         file.skip("missing_field", len(found) - len(whole))
@@ -132,7 +146,38 @@ def _tables(events: list[Event], timeline: Timeline, file: TraceFile) -> Iterato
         elif category is Category.OPERATOR:
             calls = {at: _args(e) for at, e in enumerate(whole) if e.name == "record_param_comms"}
             _add_communicators(rows, calls, timeline)
+            if not file.detail:
+                _add_flops(rows, whole)
+                yield _callers(rows, whole, timeline.names)
         yield rows.shrunk()
+
+
+def _add_flops(rows: Rows, events: Sequence[Event]) -> None:
+    value = np.zeros(len(rows))
+    for row, event in enumerate(events):
+        if event.name in FIRST_MATRIX:
+            value[row] = flops(event.name, _shown(event).shapes)
+    if value.any():
+        rows.set(value=value)
+
+
+def _callers(operators: Rows, events: Sequence[Event], names: Names) -> Rows:
+    """Old releases record no Python calls, but give each operator its stack, the innermost frame first."""
+    frames = {}
+    for row in np.flatnonzero(long_enough(operators)).tolist():
+        stack = _shown(events[row]).stack if b'"Call stack"' in bytes(events[row].args) else ""
+        if frame := next(filter(own_frame, stack.split(";")), None):
+            frames[row] = frame
+    rows = operators[np.array(list(frames), np.int64)]
+    rows.set(name=names.codes(frames.values()), category=Category.FUNCTION)
+    return rows
+
+
+def _shown(event: Event) -> _Shown:
+    try:
+        return _SHOWN.decode(event.args)
+    except BROKEN:
+        return _Shown()
 
 
 def _add_gpu_columns(rows: Rows, events: Sequence[Event], category: Category, timeline: Timeline) -> None:

@@ -72,6 +72,15 @@ def label(work: Rows, calls: Rows, ranges: Rows, communicates: Mask) -> None:
         work.set(**{column: values})
 
 
+def launching_threads(work: Rows, calls: Rows, host: Rows) -> Ints:
+    """Where the launch is unknown, the thread with the most calls, or else with the most `host` rows."""
+    threads, counts = np.unique((calls if len(calls) else host).thread, return_counts=True)
+    usual = threads[counts.argmax()]
+    if len(threads) == 1 or not len(calls):
+        return np.asarray(usual)
+    return np.append(calls.thread, usual)[launching_calls(work, calls)]
+
+
 def launching_calls(work: Rows, calls: Rows) -> Ints:
     """Each row's call, or -1. Where ids repeat, as in joined recordings, it is the latest before the row."""
     usable = np.flatnonzero(calls.correlation > 0)

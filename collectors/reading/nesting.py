@@ -40,6 +40,27 @@ def innermost(ranges: Rows, thread: Ints, time_ns: Ints) -> Ints:
     return found
 
 
+def innermost_over(ranges: Rows, thread: Ints, start_ns: Ints, end_ns: Ints) -> Ints:
+    """The row of the innermost range that is open on each thread for half of each span or more, or -1."""
+    found, asked = np.full(len(thread), -1), dict(groups(thread))
+    for key, own in groups(ranges.thread):
+        if key not in asked:
+            continue
+        rows = np.arange(len(ranges))[own]
+        rows = rows[np.lexsort((-ranges.duration_ns[rows], ranges.start_ns[rows]))]
+        start, end = ranges.start_ns[rows], ranges.start_ns[rows] + ranges.duration_ns[rows]
+        begin, length = start_ns[asked[key]], (end_ns - start_ns)[asked[key]]
+        parent, best = enclosing(end), _open_at(start, end, begin + length // 2)
+        spans = np.arange(len(best))
+        while len(spans := spans[best[spans] >= 0]):
+            held = np.minimum(end[best[spans]] - begin[spans], length[spans])
+            held -= np.maximum(start[best[spans]] - begin[spans], 0)
+            spans = spans[2 * held < length[spans]]
+            best[spans] = parent[best[spans]]
+        found[asked[key]] = np.append(rows, -1)[best]
+    return found
+
+
 def _open_at(start_ns: Ints, end_ns: Ints, time_ns: Ints) -> Ints:
     parent, best = enclosing(end_ns), np.searchsorted(start_ns, time_ns, "right") - 1
     rows = np.flatnonzero(best >= 0)

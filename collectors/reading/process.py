@@ -3,14 +3,16 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from jitterscope.collectors.reading.file import TraceFile
 from jitterscope.collectors.reading.gaps import over_long_gaps
-from jitterscope.collectors.reading.launches import StepMarks, label, link
+from jitterscope.collectors.reading.host_activity import long_enough
+from jitterscope.collectors.reading.launches import StepMarks, label, launching_threads, link
+from jitterscope.collectors.reading.products import Products, products_of
 from jitterscope.collectors.reading.timeline import Category, Names, Rows, Timeline, distinct, groups
 from jitterscope.events.kinds import Kind, comm_kind, gpu_kind, host_kind
 from jitterscope.events.table import MAX_DURATION_NS, MAX_STEP, MAX_TIME_NS, NO_TIME
@@ -76,6 +78,9 @@ class Process:
     """The file's hash, and which of its processes this is."""
     rank: int = -1
     format: str = ""
+    activity: Rows = field(default_factory=Rows)
+    """With no `detail`, the host rows that could explain a gap. The work's `thread` is then its launcher's."""
+    products: dict[str, Products] = field(default_factory=dict)
 
     @property
     def only_telemetry(self) -> bool:
@@ -105,13 +110,29 @@ def finish(timeline: Timeline, file: TraceFile, vocabulary: Vocabulary) -> Proce
     host = other if file.detail else _carried(work, calls, ranges, marks, vocabulary)
     if len(marks.rows) and "step" not in host.given:
         host.set(step=np.where(host.category < Category.COUNTER, marks.at(host.start_ns), -1))
+    activity, products = Rows(), {}
     if not file.detail:
+        activity = _activity(calls, ranges, other, marks)
+        products = products_of(work, calls, ranges, vocabulary.texts)
+        if len(activity) and len(work):
+            work.set(thread=launching_threads(work, calls, activity))
         work.set(correlation=0)
     _bound(work)
     _bound(host)
     if timeline.rank is not None and not 0 <= timeline.rank < 2**31:
         timeline.rank = None
-    return Process(file.path, dataclasses.replace(timeline, names=Names()), vocabulary, work, gauges, host)
+    about = dataclasses.replace(timeline, names=Names())
+    return Process(file.path, about, vocabulary, work, gauges, host, activity=activity, products=products)
+
+
+def _activity(calls: Rows, ranges: Rows, other: Rows, marks: StepMarks) -> Rows:
+    """A step's own range says nothing of what the host did."""
+    named = long_enough(ranges)
+    named[marks.rows] = False
+    frames = long_enough(other) & (other.category == Category.FUNCTION)
+    parts = calls[long_enough(calls)], ranges[named], other[frames]
+    columns = ("start_ns", "duration_ns", "name", "category", "thread")
+    return Rows.join([Rows(**{column: getattr(part, column) for column in columns}) for part in parts])
 
 
 def _carried(work: Rows, calls: Rows, ranges: Rows, marks: StepMarks, vocabulary: Vocabulary) -> Rows:
