@@ -37,6 +37,12 @@ class Heartbeat(msgspec.Struct, frozen=True, omit_defaults=True):
     """Why the collector no longer traces, such as `other_profiler`; empty while it does."""
     unfinished: Annotated[tuple[Operation, ...], msgspec.Meta(max_length=64)] | None = None
     """The oldest first; None if launches are not counted."""
+    running: Label = ""
+    """The earliest unfinished kernel, or the earliest that has begun if that can be told; empty if unknown."""
+    last_kernel: Label = ""
+    """The last kernel that finished, delivered or not; empty if unknown."""
+    step: Annotated[int, msgspec.Meta(ge=-1, lt=2**31)] = -1
+    """The marked step of `running`, or else of `last_kernel`."""
 
 
 class Batch(msgspec.Struct, frozen=True, eq=False):
