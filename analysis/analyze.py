@@ -14,6 +14,7 @@ from jitterscope.collectors.files import Recording
 from jitterscope.events.capture import LARGE_BATCH_EVENTS, Capture, batches
 from jitterscope.events.source import SourceKey
 from jitterscope.events.table import Floats
+from jitterscope.processors.costs import CellField
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.measure.names import MAX_NAMES
 from jitterscope.processors.measure.stats.backend import Backend, NumpyAccumulator
@@ -22,7 +23,7 @@ from jitterscope.processors.measure.totals import PARTS, bottleneck
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.stage1 import Stage1
 from jitterscope.processors.stage2 import Stage2
-from jitterscope.processors.summary import StepField, StepsBy, Summary
+from jitterscope.processors.summary import StepField, Steps, StepsBy, Summary
 from jitterscope.processors.views import JobView
 
 SCHEMA = 1
@@ -80,7 +81,9 @@ class Analysis(msgspec.Struct, frozen=True):
 
     def to_json(self) -> bytes:
         fields = msgspec.structs.asdict(self)
-        del fields["view"]
+        run = fields.pop("view").runs[0]
+        replicas = [msgspec.structs.replace(replica, history=[]) for replica in run.replicas]
+        fields |= {"kind": run.kind, "unjudged": run.unjudged, "replicas": replicas}
         return msgspec.json.format(msgspec.json.encode({"schema": SCHEMA, **fields}))
 
 
@@ -118,7 +121,7 @@ def analyze(
         stage2.feed(summary)
         latest[summary.source.key] = msgspec.structs.replace(summary, steps=[], kernels=None)
         for steps in summary.steps:
-            periods[summary.source.key, steps.series.by].append(steps.figures[:, StepField.PERIOD].copy())
+            periods[summary.source.key, steps.series.by].append(_lengths(steps))
         if summary.kernels:
             histograms.append(summary.kernels)
             histograms = [Histograms.merge(histograms)] if len(histograms) >= 64 else histograms
@@ -126,7 +129,7 @@ def analyze(
     view = stage2.job(recording.job, history=True)
     assert view is not None
     sources = [
-        _figures(summary, periods[key, summary.steps_by], view.runs[0].paced)
+        _figures(summary, periods[key, summary.steps_by], view.runs[0].paced or view.runs[0].kind == "server")
         for key, summary in sorted(latest.items())
     ]
     breakdown = {part: sum(source.breakdown[part] for source in sources) for part in PARTS}
@@ -148,6 +151,13 @@ def _explained(analysis: Analysis, recording: Recording) -> Analysis:
         analysis, operators=operators, copies=copies, gaps=gaps, longest_gaps=longest
     )
     return msgspec.structs.replace(analysis, bottlenecks=bottlenecks(analysis))
+
+
+def _lengths(steps: Steps) -> Floats:
+    if costs := steps.costs:
+        each_ns: Floats = costs.name_ns.sum(1) + costs.cells[:, CellField.GAPS]
+        return each_ns.repeat(costs.cells[:, CellField.COUNT].astype(int))
+    return steps.figures[:, StepField.PERIOD].copy()
 
 
 def _figures(summary: Summary, periods: list[Floats], paced: bool) -> SourceFigures:

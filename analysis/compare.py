@@ -10,6 +10,7 @@ import numpy as np
 from jitterscope.analysis.analyze import SCHEMA
 from jitterscope.analysis.kernel_changes import KernelChange, kernel_changes
 from jitterscope.analysis.sample import Sample
+from jitterscope.analysis.server_compare import compare_servers
 from jitterscope.events.table import Floats, Mask
 from jitterscope.events.text import duration, ranks_phrase
 from jitterscope.processors.align.round import Round
@@ -19,11 +20,13 @@ from jitterscope.processors.attribute.change import Change
 from jitterscope.processors.attribute.ledger import UNEXPLAINED, Explanation
 from jitterscope.processors.baseline.metrics import StepMetric, WholeStep
 from jitterscope.processors.baseline.profile import Profile, Typical
+from jitterscope.processors.baseline.server import TERMS as SERVER_TERMS
 from jitterscope.processors.baseline.stragglers import excess, explains
 from jitterscope.processors.finding import Evidence
 from jitterscope.processors.robust import quantile, spread
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.summary import StepField
+from jitterscope.processors.thresholds import THRESHOLDS
 
 Verdict = Literal["regression", "improvement", "same", "inconclusive"]
 LEAST_STEPS = 2
@@ -64,6 +67,8 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     differences: list[Difference]
     base: Side
     new: Side
+    matched: float | None = None
+    """For a server, the share of NEW's work whose cost BASE shows."""
 
     def to_json(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self))
@@ -127,6 +132,8 @@ def compare(base: Sample, new: Sample, settings: Settings) -> Comparison:
         base=_side(base),
         new=_side(new),
     )
+    if base.by == new.by == "iterations":
+        return _of_servers(result, base, new, settings.gate)
     if why := _incomparable(base, new):
         return msgspec.structs.replace(result, summary=f"Inconclusive: {why}.")
     # One kind of metric must read both. If only the new job idles, that is what has changed.
@@ -189,12 +196,62 @@ def compare(base: Sample, new: Sample, settings: Settings) -> Comparison:
     )
 
 
+def _of_servers(result: Comparison, base: Sample, new: Sample, gate: float) -> Comparison:
+    replace, found = msgspec.structs.replace, compare_servers(base, new, gate)
+    if found is None:
+        return replace(result, matched=0.0, summary="Inconclusive: they have no iterations of like sizes.")
+    slowdown, (low, high) = found.slowdown, found.interval
+    verdict = _verdict(slowdown, low, high, gate)
+    doubt = (
+        "too few seconds of work"
+        if found.windows < THRESHOLDS.least_rounds and verdict != "regression"
+        else ""
+    )
+    doubt = "too little to tell" if found.matched < THRESHOLDS.least_matched else doubt
+    verdict, ranks = (
+        "inconclusive" if doubt else verdict,
+        sorted({new.roster.sources[row].rank for row in found.rows}),
+    )
+    how = f"{abs(slowdown):.1%} {'longer' if slowdown >= 0 else 'less'} ({low:+.1%} to {high:+.1%})"
+    summary = (
+        f"{verdict.capitalize()}. {SERVER_TERMS.in_comparison} {how}"
+        + f" on {ranks_phrase(ranks)}" * bool(ranks)
+    )
+    result = replace(
+        result,
+        verdict=verdict,
+        slowdown=round(slowdown, 4),
+        interval=(round(low, 4), round(high, 4)),
+        matched=round(found.matched, 3),
+        kernels=kernel_changes(*found.steps, dict(found.change.circumstances.texts)),
+    )
+    matched = f" {found.matched:.0%} of the new work could be matched{doubt and f', which is {doubt}'}."
+    if verdict != "regression":
+        return replace(result, summary=f"{summary}.{matched}")
+    lost_ns = slowdown * found.steps.before[StepField.TIME]
+    explanation = ledger.explain(found.change, lost_ns)
+    entries = ledger.split(round(lost_ns), explanation.shares)
+    cause = ledger.largest(entries)
+    return replace(
+        result,
+        summary=f"{summary}: {explanation.reasons[cause].because}.{matched}",
+        cause=cause,
+        ranks=ranks,
+        ledger=entries,
+        evidence=ledger.evidence(entries, explanation.reasons, explanation.untested),
+        advice=ledger.advice(cause, serves=True),
+    )
+
+
 def _side(sample: Sample) -> Side:
     periods = [quantile(round.figures[:, StepField.PERIOD]) for round in sample.rounds]
+    periods += [figures[StepField.TIME] / costs.iterations for _, _, costs, figures in sample.windows]
     return Side(sample.job, sample.by, sample.steps, round(float(np.median(periods))) if periods else None)
 
 
 def _incomparable(base: Sample, new: Sample) -> str | None:
+    if "iterations" in (base.by, new.by):
+        return "only one of them was recognised as a server; set --kind"
     for name, side in (("BASE", base), ("NEW", new)):
         if len(side.rounds) < LEAST_STEPS:
             return f"{name} has fewer than {LEAST_STEPS} whole steps; record for longer"

@@ -6,6 +6,7 @@ from rich.text import Text
 
 from jitterscope.analysis import communicators, gaps, operators
 from jitterscope.analysis.analyze import Analysis, SourceFigures
+from jitterscope.analysis.server_tables import replicas_table, sizes_table
 from jitterscope.analysis.terminal import details, section, table
 from jitterscope.analysis.text import counted
 from jitterscope.analysis.wording import all_clear, evidence_rows, ledger_line, left_out, most_steps
@@ -23,11 +24,14 @@ def report(analysis: Analysis) -> RenderableType:
     if not parts:
         parts = [Text(all_clear(analysis), "bold"), ""]
     parts += [Text("Where the time goes", "bold"), Text(_scope(analysis)), _breakdown(analysis), ""]
-    for one in analysis.bottlenecks:
+    run = analysis.view.runs[0]
+    for one in analysis.bottlenecks if run.kind != "server" else ():
         parts.append(details([(one.part, one.figures), ("try", one.advice)]))
     if idle := gaps.table(analysis.gaps, sum(analysis.breakdown.values())):
         parts += section(idle, left=2)
-    if len(analysis.sources) > 1:
+    if run.replicas:
+        parts += [*section(replicas_table(run), left=1), *section(sizes_table(run), left=2)]
+    elif len(analysis.sources) > 1:
         parts += [_sources(analysis), ""]
     if analysis.communicators:
         parts += section(communicators.table(analysis.communicators), left=3)
@@ -56,6 +60,9 @@ def _scope(analysis: Analysis) -> str:
     steps = most_steps(analysis)
     if steps.by == "windows":
         cut = "no steps found, so judged by windows of time"
+    elif steps.by == "iterations":
+        iterations = counted(sum(replica.iterations for replica in run.replicas), "iteration")
+        cut = f"an inference server of {counted(len(run.replicas), 'replica')} and {iterations}, judged at equal work"
     elif steps.p50_ns is None:
         cut = "no whole step"
     else:
@@ -69,7 +76,9 @@ def _scope(analysis: Analysis) -> str:
 def _breakdown(analysis: Analysis) -> Table:
     total, shown = max(sum(analysis.breakdown.values()), 1), table("", "", "", "", left=2)
     for part, ns in analysis.breakdown.items():
-        worst = part == analysis.bottleneck and not (part == "idle" and analysis.view.runs[0].paced)
+        worst = part == analysis.bottleneck and not (
+            part == "idle" and (analysis.view.runs[0].paced or analysis.view.runs[0].replicas)
+        )
         bar = Text("█" * round(_BAR * ns / total), "yellow" if worst else "cyan")
         name = Text(part + " (bottleneck)" * worst, "bold" * worst)
         shown.add_row(name, bar, f"{ns / total:.1%}", duration(ns))

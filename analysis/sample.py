@@ -10,6 +10,7 @@ import numpy as np
 
 from jitterscope.analysis.analyze import Progress, for_files, summarize
 from jitterscope.collectors.files import Recording
+from jitterscope.events.table import Floats
 from jitterscope.processors.align.aligner import StepAligner
 from jitterscope.processors.align.queue import StepQueue
 from jitterscope.processors.align.roster import Roster, RunNames
@@ -17,6 +18,7 @@ from jitterscope.processors.align.round import Round
 from jitterscope.processors.baseline.baseline import ordinary
 from jitterscope.processors.baseline.metrics import AnyMetric, choose
 from jitterscope.processors.baseline.profile import Profile
+from jitterscope.processors.costs import Costs
 from jitterscope.processors.robust import quantile
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.stage1 import Stage1
@@ -35,6 +37,8 @@ class Sample:
     steps: int
     rounds: list[Round]
     settings: Settings
+    windows: list[tuple[int, int, Costs, Floats]]
+    """A server's, in the place of rounds: the place among its source's, that source's row, the costs and figures."""
 
     @classmethod
     def of(cls, recording: Recording, settings: Settings, progress: Progress | None = None) -> Self:
@@ -45,13 +49,27 @@ class Sample:
             StepAligner(list(queues.values())),
         )
         rounds: list[Round] = []
+        windows: list[tuple[int, int, Costs, Floats]] = []
+        rows, seen = {key: row for row, key in enumerate(queues)}, Counter[int]()
         steps, stride, chance = Counter[str](), 1, random.Random(0)
         for summary in summarize(recording.captures, Stage1(for_files(settings, recording)), progress):
             roster.names.note(summary, {})
             queue = queues[summary.source.key]
             queue.ended = summary.ended
             for part in summary.steps:
-                queue.push(part)
+                if part.costs:
+                    row, steps["iterations"] = (
+                        rows[summary.source.key],
+                        steps["iterations"] + part.costs.iterations,
+                    )
+                    windows += [(seen[row], row, part.costs, part.figures[0])] * (
+                        chance.randrange(stride) == 0
+                    )
+                    seen[row] += 1
+                else:
+                    queue.push(part)
+            if len(windows) >= 4 * _MOST_ROUNDS:
+                windows, stride = [kept for kept in windows if chance.randrange(2)], 2 * stride
             for round in aligner.rounds({}):
                 rounds += [round] * (chance.randrange(stride) == 0)
                 steps[round.series.by] += 1
@@ -59,7 +77,7 @@ class Sample:
                     rounds, stride = [kept for kept in rounds if chance.randrange(2)], 2 * stride
         by = max(steps, key=lambda by: steps[by], default="windows")
         rounds = [round for round in rounds if round.series.by == by]
-        return cls(recording.job, recording.setup, roster, by, steps[by], rounds, settings)
+        return cls(recording.job, recording.setup, roster, by, steps[by], rounds, settings, windows)
 
     @cached_property
     def metric(self) -> AnyMetric:
@@ -67,7 +85,7 @@ class Sample:
 
     @property
     def paced(self) -> bool:
-        return self.metric.terms.paced
+        return bool(self.rounds) and self.metric.terms.paced
 
     @cached_property
     def profile(self) -> Profile:

@@ -47,8 +47,14 @@ def all_clear(analysis: Analysis) -> str:
     subject = "The GPUs spend" if len(analysis.sources) > 1 else "The GPU spends"
     meaning = "idle by design, as the job is paced" if part == "idle" and run.paced else _MEANING[part]
     time = f"{subject} {share:.0%} of the time {meaning}."
+    if run.kind == "server":
+        if run.unjudged:
+            return f"This is an inference server. It could not be judged: {run.unjudged}."
+        return "This is an inference server, and the same work has not become slower on any replica."
     if run.steps < THRESHOLDS.block_rounds + THRESHOLDS.least_rounds:
         return f"{time} Nothing was found, but the recording is too short to show a change over time."
+    if run.unjudged:
+        return f"{time} Nothing was found, but the end of it could not be judged: {run.unjudged}."
     return f"No slowdown or straggler was found. {time}"
 
 

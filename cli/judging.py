@@ -10,7 +10,7 @@ from jitterscope.cli import parse
 from jitterscope.cli.declare import option
 
 if TYPE_CHECKING:
-    from jitterscope.processors.settings import Pacing, Settings, StepsChoice
+    from jitterscope.processors.settings import KindChoice, Pacing, Settings, StepsChoice
 
 _option = partial(option, heading="Judging", variable=True)
 
@@ -68,11 +68,21 @@ class Steps:
             default="auto",
         ),
     ]
+    kind: Annotated[
+        "KindChoice",
+        _option(
+            "--kind",
+            "KIND",
+            "training if the job repeats its step, server if its work follows traffic; auto tells by its kernels.",
+            type=click.Choice(["auto", "training", "server"]),
+            default="auto",
+        ),
+    ]
 
     def settings(self, **more: Any) -> "Settings":
         from jitterscope.processors.settings import Settings
 
-        return Settings(steps=self.by, period=self.period, pacing=self.pacing, **more)
+        return Settings(steps=self.by, period=self.period, pacing=self.pacing, kind=self.kind, **more)
 
 
 @dataclass(frozen=True)

@@ -198,7 +198,7 @@ class EmbeddedHost:
     def _take_batch(self, data: bytes) -> None:
         batch = decode_batch(data)
         core = self._store.core
-        if refusal := core.stage2.refusal(batch.source) or core.stage1.refusal(batch):
+        if refusal := core.refusal(batch):
             self._refusals.add(batch.source.job, refusal)
             raise OverLimitError(refusal)
         self._write(batch, data)

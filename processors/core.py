@@ -18,7 +18,7 @@ class Core:
 
     def refusal(self, batch: Batch) -> str | None:
         """Why the batch would be refused, if it would."""
-        return self.stage1.refusal(batch)
+        return self.stage2.refusal(batch.source) or self.stage1.refusal(batch)
 
     def feed(self, record: Record) -> list[Finding]:
         """Returns the findings that changed."""

@@ -6,6 +6,7 @@ import msgspec
 
 SECOND = 10**9
 StepsChoice = Literal["auto", "marks", "sequence", "windows"]
+KindChoice = Literal["auto", "training", "server"]
 Pacing = Literal["auto", "paced", "flat-out"]
 
 
@@ -31,3 +32,5 @@ class Settings(msgspec.Struct, frozen=True):
     """When a run holds this much of steps that wait for a source, it stops waiting for it."""
     summary_names: int = 16
     """How many of a source's heaviest kernel names a summary holds apart; the rest become one."""
+    kind: KindChoice = "auto"
+    """What every job is. With "auto", a source that says so is believed, and else its kernels tell."""

@@ -149,14 +149,14 @@ class Stage1:
             # The time before the step and the time after it are measured apart, as two captures are.
             count(drops, DropReason.CLOCK_STEPS)
             summaries.append(stream.advance(events[~after], MAX_TIME_NS, None, self.settings, drops))
-            stream.cutter.resume(int(events.start_ns[after].min(initial=MAX_TIME_NS)))
+            stream.segmenter.cutter.resume(int(events.start_ns[after].min(initial=MAX_TIME_NS)))
             events, stream.stuck_watermark_ns = events[after], stuck_watermark(batch, events[after])
         stream.source, stream.capture = batch.source, batch.capture
         stream.heard_ns = self.state.clock.elapsed_ns
         watermark_ns = min(usable_watermark(batch, events, stream.stuck_watermark_ns), MAX_TIME_NS - 1)
         if DropReason.LOST in drops or DropReason.DROPPED in drops:
             noticed_ns = max(watermark_ns, batch.heartbeat.time_ns if batch.heartbeat else NO_TIME)
-            stream.cutter.damage(stream.watermark_ns, int(events.start_ns.max(initial=noticed_ns)))
+            stream.segmenter.damage(stream.watermark_ns, int(events.start_ns.max(initial=noticed_ns)))
         if batch.ends_capture or batch.ends_source:
             watermark_ns = MAX_TIME_NS
         return [*summaries, stream.advance(events, watermark_ns, batch.heartbeat, self.settings, drops)]

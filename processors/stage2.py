@@ -1,5 +1,6 @@
 """Stage 2 judges: summaries in, findings out. Different jobs need not share one."""
 
+import copy
 from collections.abc import Mapping
 
 import msgspec
@@ -12,6 +13,7 @@ from jitterscope.processors.clock import Clock
 from jitterscope.processors.drops import DropReason, Drops, count
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.jobs.kernels import JobKernels
+from jitterscope.processors.jobs.peers import ReplicaCosts
 from jitterscope.processors.jobs.run import Run
 from jitterscope.processors.jobs.run_view import run_view
 from jitterscope.processors.settings import Settings
@@ -30,15 +32,17 @@ class Job(Stored):
     runs: dict[str, Run] = {}
     findings: dict[str, Finding] = {}
     previous: PreviousRun | None = None
+    retired: ReplicaCosts | None = None
     kernels: JobKernels = msgspec.field(default_factory=JobKernels)
     lost_gpu_ns: dict[str, int] = {}
     blamed_gpu_ns: dict[str, int] = {}
     heard_ns: int = 0
 
-    def last_healthy(self, gate: float) -> PreviousRun | None:
-        """A run that crashed may not have ended yet when the next one starts."""
-        found = (run.as_previous(gate) for run in reversed(self.runs.values()))
-        return next(filter(None, found), self.previous)
+    def remember(self, gate: float) -> None:
+        """What its last healthy run was like. One that crashed may not have ended yet when the next one starts."""
+        runs = list(reversed(self.runs.values()))
+        self.previous = next(filter(None, (run.as_previous(gate) for run in runs)), self.previous)
+        self.retired = copy.deepcopy(next(filter(None, (run.last_costs() for run in runs)), self.retired))
 
 
 class Stage2State(Stored):
@@ -87,10 +91,10 @@ class Stage2:
         if not (run and source.key in run.members):
             self._forget_ended_runs(but=run)
         if run is None:
-            job.previous = job.last_healthy(self.settings.gate)
+            job.remember(self.settings.gate)
             for name in [name for name, old in job.runs.items() if old.ended][:-MOST_ENDED_RUNS]:
                 del job.runs[name]
-            run = job.runs[source.run] = Run(job.previous)
+            run = job.runs[source.run] = Run(job.previous, job.retired)
         job.heard_ns = now_ns
         if summary.kernels:
             job.kernels.add(summary.kernels)
@@ -154,7 +158,7 @@ class Stage2:
 
     def _forget_run(self, job: Job, name: str) -> None:
         """The job keeps its findings, and what its next run is compared with."""
-        job.previous = job.last_healthy(self.settings.gate)
+        job.remember(self.settings.gate)
         del job.runs[name]
         if not job.runs:
             job.kernels, job.lost_gpu_ns, job.blamed_gpu_ns = JobKernels(), {}, {}

@@ -5,11 +5,12 @@ from typing import Literal
 
 from jitterscope.events.source import Source
 from jitterscope.events.table import Floats, Ints, Mask, Singles
+from jitterscope.processors.costs import Costs
 from jitterscope.processors.measure.stats.histograms import Histograms
 from jitterscope.processors.measure.totals import Totals
 from jitterscope.processors.stored import StoredValue
 
-StepsBy = Literal["marks", "sequence", "windows"]
+StepsBy = Literal["marks", "sequence", "windows", "iterations"]
 
 
 class StepField(IntEnum):
@@ -64,6 +65,15 @@ class StepField(IntEnum):
     """The part of the longest gap that lies under a named host range which ends with it."""
     RANGE = 31
     """That range's name id."""
+    SCHEDULER_GAP = 32
+    """In a server, the gap before an iteration while requests are running."""
+    TOKENS = 33
+    """This and CONTEXT are as the program declared them."""
+    CONTEXT = 34
+    SENDS = 35
+    """Sends and receives."""
+    SENDS_PLACE = 36
+    """The share of the step's kernels that come before them, on average. It differs by pipeline stage."""
 
 
 F = StepField
@@ -96,13 +106,20 @@ class Steps(StoredValue, frozen=True, eq=False):
     shape: Ints
     shape_ns: Singles
     shape_count: Singles
+    costs: Costs | None = None
+    """Of a server, whose one step here is a window of iterations."""
 
     def __len__(self) -> int:
         return len(self.number)
 
     @property
     def size_bytes(self) -> int:
-        return 1000 + self.figures.nbytes + 2 * self.shape.nbytes
+        return (
+            1000
+            + self.figures.nbytes
+            + 2 * self.shape.nbytes
+            + (3 * self.costs.name_ns.nbytes if self.costs else 0)
+        )
 
     def one(self, step: int) -> "Steps":
         if len(self.number) == 1:  # as from most live sources

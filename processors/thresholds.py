@@ -45,6 +45,14 @@ class Thresholds:
     training_idle: Annotated[float, About("of a step", _TRACES)] = 0.75
     """A job with marked steps must idle so much to be taken as paced for that alone."""
 
+    # Servers
+    cell_windows: Annotated[int, About("windows", _SIMULATED)] = 32
+    """The cost of a size is learned from so many windows, and then stays."""
+    data_deviation: Annotated[float, About("of a kernel's time", _SIMULATED)] = 0.04
+    """A kernel whose time at one size varies by more follows its data, and its growth alone is no evidence."""
+    replacement_factor: Annotated[float, About("times", _SIMULATED)] = 8.0
+    """A new kernel that takes longer than this, against the time that others have shed, is new work."""
+
     # Stragglers
     fastest_ranks: Annotated[float, About("of the ranks", _SIMULATED)] = 0.25
     """What these have lost too is the whole job's loss."""

@@ -27,6 +27,9 @@ class SourceView(StoredValue, frozen=True):
     """What `own_ns` is when it is healthy."""
     reason: str = ""
     """Why it is silent, if its collector said so."""
+    replica: str = ""
+    busy: float | None = None
+    """In a server, the share of recent time that it spent in iterations."""
 
 
 class KernelView(StoredValue, frozen=True):
@@ -54,6 +57,42 @@ class Point(StoredValue, frozen=True):
     """The last one's mark, or else its place in the run."""
 
 
+class SizeView(StoredValue, frozen=True):
+    """A replica's iterations so far of one phase, with up to `tokens` and over half as many."""
+
+    phase: Literal["prefill", "decode"]
+    tokens: int
+    """0 if the records show no sizes."""
+    iterations: int
+    total_ns: int
+    cost_ratio: float | None
+
+
+class CostPoint(StoredValue, frozen=True):
+    time_ns: int
+    cost_ratio: float | None
+    tokens_per_s: float
+
+
+class ReplicaView(StoredValue, frozen=True):
+    """One of a server's replicas. A cost ratio is the time of its recent work over the usual time of that work."""
+
+    name: str
+    ranks: list[int]
+    hosts: list[str]
+    state: Literal["live", "silent", "ended"]
+    unjudged: str
+    iterations: int
+    cost_ratio: float | None
+    prefill_ratio: float | None
+    decode_ratio: float | None
+    tokens_per_s: float | None
+    """Unless they were declared, tokens are read off the kernels' grids, and include a CUDA graph's padding."""
+    sizes: list[SizeView]
+    history: list[CostPoint]
+    """Empty unless asked for."""
+
+
 class RunView(StoredValue, frozen=True):
     run: str
     state: Literal["live", "silent", "ended"]
@@ -74,6 +113,9 @@ class RunView(StoredValue, frozen=True):
     """The largest excess of a rank's own time over its peers', as a share of theirs."""
     unjudged: str = ""
     """Why the run is not being judged; empty while it is."""
+    kind: Literal["training", "server"] = "training"
+    """A server has no step, baseline or history here, as its iterations follow its traffic."""
+    replicas: list[ReplicaView] = []
     label: str = ""
 
 

@@ -40,7 +40,7 @@ def demo(
         option("--kafka", None, "Go through a local Kafka broker and a worker. Needs Java 17 and Maven."),
     ],
 ) -> None:
-    """Watch the real daemon find faults in a simulated job.
+    """Watch the real daemon find faults in a simulated training job and a simulated server.
 
     It needs no GPU.
 
@@ -72,7 +72,9 @@ def demo(
         stack.callback(sender.close)
         if stop.is_set():
             return
-        click.echo("A simulated training job on 8 GPUs is streaming its kernels into the real daemon.")
+        click.echo(
+            "A simulated training job and an inference server are streaming their kernels into the real daemon."
+        )
         click.echo(f"  live page  {daemon.url}/\n  metrics    {daemon.url}/metrics")
         click.echo(
             f"  findings   {daemon.url}/api/v1/findings\n" + "Press Ctrl-C to stop.\n" * (not duration_s)

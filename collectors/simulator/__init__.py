@@ -1,1 +1,1 @@
-"""A simulated data-parallel training job, whose collectives wait for the slowest rank."""
+"""Simulated jobs with known faults: data-parallel training, a pipeline, and an inference server."""

@@ -1,7 +1,5 @@
 """Plays a scenario step by step. Each rank has a host that launches, a compute stream and a link."""
 
-import hashlib
-import uuid
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,8 +10,9 @@ from jitterscope.collectors.routing.loads import gauges
 from jitterscope.collectors.simulator import program
 from jitterscope.collectors.simulator.conditions import Conditions
 from jitterscope.collectors.simulator.program import Program
-from jitterscope.collectors.simulator.scenario import Scenario
+from jitterscope.collectors.simulator.scenario import Scenario, gpu_uuid
 from jitterscope.events.kinds import Kind
+from jitterscope.events.records import Heartbeat
 from jitterscope.events.source import Source
 from jitterscope.events.table import COLUMNS, NO_TIME, Events, Floats
 
@@ -28,6 +27,7 @@ class Cluster:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario, ranks = scenario, scenario.ranks
         self.program = Program.of(scenario.layers, scenario.compute_ns)
+        self.names, self.run = self.program.names, scenario.run
         self.sources = [_source(scenario, rank) for rank in range(ranks)]
         # Faults draw from a stream of their own, so that the same job without them has the same noise.
         self._noise, self._chance = (np.random.default_rng([scenario.seed, stream]) for stream in range(2))
@@ -126,6 +126,11 @@ class Cluster:
         for own in np.split(order, np.searchsorted(rank[order], np.arange(1, self.scenario.ranks))):
             yield events[own]
 
+    def heartbeat(self, rank: int, now_ns: float) -> Heartbeat:
+        begin_ns, end_ns, absent = self.hang or (0, 0, ())
+        outstanding_ns = int(now_ns - begin_ns) if begin_ns < now_ns < end_ns and rank not in absent else 0
+        return Heartbeat(int(self.origin_ns[rank] + int(now_ns)), outstanding_ns)
+
     def _all_reduce(self, joined_ns: Floats, launch_ns: Floats, state: Conditions, bucket: int) -> Floats:
         if state.hang and bucket == self.program.buckets[-1]:
             ranks, length_ns = state.hang
@@ -168,14 +173,13 @@ class Cluster:
 
 
 def _source(scenario: Scenario, rank: int) -> Source:
-    gpu = uuid.UUID(bytes=hashlib.sha256(str(rank).encode()).digest()[:16])
     host = f"node-{rank // GPUS_PER_HOST}"
     return Source(
         scenario.job,
         scenario.run,
         rank,
         host,
-        f"GPU-{gpu}",
+        gpu_uuid(rank),
         model="simulated",
         world=scenario.ranks,
         roster=scenario.ranks,

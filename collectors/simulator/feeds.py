@@ -2,17 +2,35 @@
 
 from collections.abc import Iterator
 from itertools import count
+from typing import Protocol
 
 import msgspec
 import numpy as np
 
-from jitterscope.collectors.simulator.cluster import Cluster
 from jitterscope.events.capture import Capture
 from jitterscope.events.records import Batch, Heartbeat
-from jitterscope.events.table import Events
+from jitterscope.events.source import Source
+from jitterscope.events.table import Events, Ints
 
 
-def record(cluster: Cluster, steps: int) -> list[Capture]:
+class Simulation(Protocol):
+    run: str
+    names: list[str]
+    sources: list[Source]
+    origin_ns: Ints
+    """Each rank's clock when the job began."""
+    ends_ns: list[float]
+    """When each step ended, since then."""
+
+    def step(self) -> None: ...
+
+    def drain(self) -> Iterator[Events]:
+        """Each rank's events since the last time, in order of start."""
+
+    def heartbeat(self, rank: int, now_ns: float) -> Heartbeat: ...
+
+
+def record(cluster: Simulation, steps: int) -> list[Capture]:
     """A capture for each rank."""
     parts = []
     for step in range(steps):
@@ -25,9 +43,9 @@ def record(cluster: Cluster, steps: int) -> list[Capture]:
     ]
 
 
-def live(cluster: Cluster, every_ns: float = 250e6) -> Iterator[tuple[float, list[Batch]]]:
+def live(cluster: Simulation, every_ns: float = 250e6) -> Iterator[tuple[float, list[Batch]]]:
     """For ever: a time since the job began, and each rank's batch of what had finished by then."""
-    pending = [Events.of(cluster.program.names)] * len(cluster.sources)
+    pending = [Events.of(cluster.names)] * len(cluster.sources)
     positions = [0] * len(cluster.sources)
     for now_ns in count(every_ns, every_ns):
         if not cluster.ends_ns or cluster.ends_ns[-1] < now_ns:
@@ -44,7 +62,7 @@ def live(cluster: Cluster, every_ns: float = 250e6) -> Iterator[tuple[float, lis
             watermark_ns = int(pending[rank].start_ns.min(initial=latest_ns))
             first, positions[rank] = positions[rank], positions[rank] + len(sent)
             sent = msgspec.structs.replace(sent, record=np.arange(first, positions[rank])).compact()
-            heartbeat = Heartbeat(time_ns, _outstanding_ns(cluster, rank, now_ns))
+            heartbeat = cluster.heartbeat(rank, now_ns)
             batches.append(
                 Batch(
                     source, _capture_id(cluster, rank), first, positions[rank], watermark_ns, sent, heartbeat
@@ -60,12 +78,5 @@ def last_batch(batch: Batch) -> Batch:
     )
 
 
-def _outstanding_ns(cluster: Cluster, rank: int, now_ns: float) -> int:
-    if cluster.hang is None:
-        return 0
-    begin_ns, end_ns, absent = cluster.hang
-    return int(now_ns - begin_ns) if begin_ns < now_ns < end_ns and rank not in absent else 0
-
-
-def _capture_id(cluster: Cluster, rank: int) -> str:
-    return f"{cluster.scenario.run}/{rank}"[-256:]
+def _capture_id(cluster: Simulation, rank: int) -> str:
+    return f"{cluster.run}/{rank}"[-256:]

@@ -1,5 +1,7 @@
 """What a simulated job is like, and what goes wrong in it."""
 
+import hashlib
+import uuid
 from dataclasses import dataclass, field
 
 from jitterscope.events.table import Ints
@@ -60,3 +62,7 @@ class Scenario:
     def dispatches(self) -> bool:
         """Whether experts are spread over the ranks, so that each layer waits for an all-to-all."""
         return self.routing is not None or any(fault.cause == "experts" for fault in self.faults)
+
+
+def gpu_uuid(rank: int) -> str:
+    return f"GPU-{uuid.UUID(bytes=hashlib.sha256(str(rank).encode()).digest()[:16])}"

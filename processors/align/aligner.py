@@ -27,6 +27,8 @@ _ABSENT = Steps(
     shape_ns=np.zeros(0, np.float32),
     shape_count=np.zeros(0, np.float32),
 )
+_NUMBERED = ("marks", "iterations")
+"""Steps whose numbers do not depend on when their source began to report."""
 
 
 class StepAligner(Stored):
@@ -56,10 +58,14 @@ class StepAligner(Stored):
 
     def push(self, queue: StepQueue, steps: Steps, drops: Drops) -> None:
         if queue.skipped:
-            if self.by not in ("", steps.series.by) and any(other.may_deliver for other in self.queues):
+            if (
+                self.by not in ("", steps.series.by)
+                and steps.series.by != "iterations"
+                and any(other.may_deliver for other in self.queues)
+            ):
                 count(drops, DropReason.UNJUDGED_STEPS, len(steps))
                 return
-            queue.skipped, queue.paired = False, queue.paired if steps.series.by == "marks" else None
+            queue.skipped, queue.paired = False, queue.paired if steps.series.by in _NUMBERED else None
         queue.push(steps)
         self.most_bytes += steps.size_bytes
 
@@ -88,7 +94,7 @@ class StepAligner(Stored):
 
     def _skip_minority(self, queues: list[StepQueue], drops: Drops) -> None:
         votes = Counter(queue.series.by for queue in queues)
-        self.by = max(votes, key=lambda by: (votes[by], by != "windows"))
+        self.by = max(votes, key=lambda by: (votes[by], by != "windows", by))
         for queue in queues:
             while queue.waiting and queue.series.by != self.by:
                 queue.pop()
@@ -114,6 +120,13 @@ class StepAligner(Stored):
             # Marks already agree. They only move together, to come after any steps that were found before them.
             lowest = min(queue.own_number for queue in new)
             offset = reference.offset if reference else max(self.number - lowest, 0)
+        elif by == "iterations":
+            # Windows are numbered by the clock, which the ranks on one host share.
+            shifts = [
+                0 if abs(step := queue.own_number - (reference or new[0]).own_number) > LOOKS[0] / 4 else step
+                for queue in new
+            ]
+            first = reference.number if reference else max(self.number - min(shifts), new[0].own_number)
         for queue, steps in zip(new, shifts, strict=True):
             queue.paired, queue.offset = (
                 queue.series,
@@ -139,6 +152,7 @@ class StepAligner(Stored):
         return Round(
             taken[numbers.index(number)].series,
             number,
+            costs=[step.costs for step in taken] if self.by == "iterations" else [],
             sizes=np.array([len(step.shape) for step in taken]),
             **{column: np.concatenate([*map(attrgetter(column), taken)]) for column in columns},
         )

@@ -3,7 +3,8 @@
 import numpy as np
 
 from jitterscope.events.table import Floats, Ints, Singles
-from jitterscope.processors.align.rows import arranged
+from jitterscope.processors.align.rows import NEW, arranged
+from jitterscope.processors.costs import Costs
 from jitterscope.processors.stored import StoredValue
 from jitterscope.processors.summary import Series
 
@@ -21,6 +22,8 @@ class Round(StoredValue, frozen=True, eq=False):
     shape: Ints
     shape_ns: Singles
     shape_count: Singles
+    costs: list[Costs | None] = []
+    """By source, in a server's rounds."""
 
     @property
     def shape_row(self) -> Ints:
@@ -37,7 +40,8 @@ class Round(StoredValue, frozen=True, eq=False):
             arranged(self.figures, order),
         )
         by_shape = self.shape[entries], self.shape_ns[entries], self.shape_count[entries]
-        return Round(self.series, self.number, *rows, sizes, *by_shape)
+        costs = [None if row == NEW else self.costs[row] for row in order.tolist()] if self.costs else []
+        return Round(self.series, self.number, *rows, sizes, *by_shape, costs)
 
 
 def on_clock(times_ns: Ints, row: int = 0) -> int:

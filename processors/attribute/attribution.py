@@ -54,8 +54,10 @@ class Attribution:
 
     def may_be_evaluation(self) -> bool:
         """Whether the ranks run other kernels than usual, or many more."""
+        if self.normal.terms.serves or not self.normal.terms.evidence_key:
+            return False
         steps = self.model.steps(self.rounds, self.profile, list(range(len(self.roster.sources))), [])
-        return bool(steps and self.normal.terms.evidence_key and _has_other_kernels(*steps))
+        return bool(steps and _has_other_kernels(*steps))
 
     def _barred(self, subject: Subject) -> list[str]:
         """The causes that the subject's loss leaves out by construction."""
@@ -87,6 +89,7 @@ def circumstances(rounds: list[Round], rows: list[int], roster: Roster, singled_
         all_seen=len(ranks) >= (roster.world or roster.ranks_seen),
         singled_out=len(rows) * singled_out,
         spread_counts=not singled_out,
+        serves=rounds[-1].series.by == "iterations",
         gap_before=commonest(StepField.TOP_GAP_BEFORE),
         gap_range=commonest(StepField.RANGE),
     )

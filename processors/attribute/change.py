@@ -34,6 +34,7 @@ class Circumstances(NamedTuple):
     """The name id of what follows the longest gap."""
     gap_range: int | None = None
     """The name id of the host range over it."""
+    serves: bool = False
 
 
 Setting = Circumstances
@@ -114,6 +115,10 @@ class Change:
         return {name: round(value) for name, value in pairs.items() if np.isfinite(value)}
 
     @property
+    def a_step(self) -> str:
+        return "an iteration" if self.circumstances.serves else "a step"
+
+    @property
     def whose(self) -> str:
         return ("the", "its", "each one's")[min(self.circumstances.singled_out, 2)]
 
@@ -151,3 +156,6 @@ class Cause:
     """Why the records cannot show this cause, if they cannot."""
     needs_steps: bool = True
     """False if kernels' durations alone show it, so that it can be named in a job that has no steps."""
+    in_servers: bool = True
+    server_advice: str = ""
+    """Where it differs."""

@@ -69,7 +69,7 @@ def explain(
         reasons[name] = Reason(because, evidence, change.text(kernel))
     untested = defaultdict(list)
     for cause in CAUSES:
-        if why := cause.untested(change):
+        if (cause.in_servers or not change.circumstances.serves) and (why := cause.untested(change)):
             untested[why].append(cause.name)
     return Explanation(shares, reasons, [f"{listed(names)}: {why}" for why, names in untested.items()])
 
@@ -99,8 +99,10 @@ def evidence(entries: Mapping[str, int], reasons: Mapping[str, Reason], untested
     return merged | ({"untested": untested} if untested else {})
 
 
-def advice(cause: str) -> str:
-    return next((known.advice for known in CAUSES if known.name == cause), _UNEXPLAINED_ADVICE)
+def advice(cause: str, serves: bool = False, of_replica: bool = False) -> str:
+    known = next((known for known in CAUSES if known.name == cause), None)
+    text = ((serves and known.server_advice) or known.advice) if known else _UNEXPLAINED_ADVICE
+    return "Take the replica out of rotation. " * (serves and of_replica) + text
 
 
 def _symptom(change: Change, unexplained_ns: float) -> Reason:
@@ -116,5 +118,9 @@ def _symptom(change: Change, unexplained_ns: float) -> Reason:
 
 
 def _claims(change: Change) -> dict[str, Claim]:
-    claims = {cause.name: cause.claim(change) for cause in CAUSES}
+    claims = {
+        cause.name: cause.claim(change)
+        for cause in CAUSES
+        if cause.in_servers or not change.circumstances.serves
+    }
     return {name: claim for name, claim in claims.items() if claim and claim.ns > 0}

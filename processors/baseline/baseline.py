@@ -9,7 +9,8 @@ import numpy as np
 
 from jitterscope.events.table import Floats, Ints, Mask
 from jitterscope.processors.align.round import Round
-from jitterscope.processors.align.rows import arranged
+from jitterscope.processors.align.rows import NEW, arranged
+from jitterscope.processors.baseline.declared import features
 from jitterscope.processors.baseline.fit import BaselineFit, Observations, fit
 from jitterscope.processors.baseline.metrics import AnyMetric, StepMetric
 from jitterscope.processors.baseline.model import JobLosses, Scored
@@ -45,12 +46,13 @@ class Baseline(Stored):
         cls, rounds: Sequence[Round], metric: AnyMetric, labels: Sequence[str], accepted: Mask, gate: float
     ) -> Self | None:
         """None if the rounds have too little in common to be measured."""
-        time = _observe(rounds, metric, Profile.of(rounds).typical()).time
+        declares = bool(np.isfinite(rounds[-1].figures[:, StepField.TOKENS]).any())
+        time = _observe(rounds, metric, Profile.of(rounds).typical(), False).time
         if not (time > 0).all():
             return None
         profile = Profile.of(ordinary(rounds, time, time, gate))
         usual, groups = profile.typical(), peer_groups(labels, profile)
-        seen = _observe(rounds, metric, usual)
+        seen = _observe(rounds, metric, usual, declares)
         seen = _rows(seen, seen.time > 0)
         fitted = fit(seen, groups, accepted, _communicates(metric, usual), gate)
         return cls(
@@ -59,7 +61,7 @@ class Baseline(Stored):
 
     def learn(self, rounds: Sequence[Round], gate: float) -> None:
         """Leaves out the rounds that take no time, and windows of shapes that it does not know."""
-        new = _observe(rounds, self.metric, self.usual)
+        new = _observe(rounds, self.metric, self.usual, bool(self.seen.declared.size))
         rounds, new = list(compress(rounds, new.time > 0)), _rows(new, new.time > 0)
         columns = zip(msgspec.structs.astuple(self.seen), msgspec.structs.astuple(new), strict=True)
         self.seen = Observations(*map(np.concatenate, columns))
@@ -74,6 +76,13 @@ class Baseline(Stored):
         time = quantile(times)
         if time != time:
             return None
+        scale = 1 / fit.clean
+        if fit.by_declared:
+            if not fit.by_declared.covers(work := _declared(round)):
+                return None
+            extra = fit.by_declared.extra(work)
+            added = quantile(extra, 1 if _communicates(self.metric, self.usual) else 0.5)
+            time, own, scale = time - added, own - extra, 1 / max(fit.clean + added, fit.clean / 100)
         rise = fit.by_work.slope and float(fit.by_work.rise(np.array(_work(round, self.usual)[0])))
         lag, shared = excess(own, fit.own)
         if fit.coupled:
@@ -81,18 +90,18 @@ class Baseline(Stored):
             grown = time - fit.clean - (shared if fit.by_work.slope else max(shared, 0))
             lag = np.minimum(lag - np.maximum(self.absorbed, 0), grown)
         losses = JobLosses(
-            job=(time - rise - (fit.clean if fit.coupled else fit.level)) / fit.clean,
-            work=rise / fit.clean,
+            job=(time - rise - (fit.clean if fit.coupled else fit.level)) * scale,
+            work=rise * scale,
             previous_run=previous_ns and (min(time - fit.level, 0) + fit.clean) / previous_ns - 1,
-            shared=shared / fit.clean,
+            shared=shared * scale,
             loader=quantile(round.figures[:, StepField.LOADER_GAPS], 1) / max(fit.clean * unit_ns, 1),
-            step_ns=fit.clean * unit_ns,
+            step_ns=unit_ns / scale,
         )
-        return Scored(round, lag / fit.clean, losses)
+        return Scored(round, lag * scale, losses)
 
     def absorb(self, round: Round) -> None:
         """Takes a round in which the job was not slow."""
-        if self.fit.coupled:
+        if self.fit.coupled and not self.fit.by_declared:
             times, own, _ = self.metric.read(round, self.usual)
             lag, shared = excess(own, self.fit.own)
             harmless = np.minimum(lag - max(quantile(times) - self.fit.clean - shared, 0), self.fit.clean)
@@ -117,7 +126,11 @@ class Baseline(Stored):
         self.metric, self.profile = self.metric.arranged(order), self.profile.arranged(order)
         self.groups, self.accepted = arranged(self.groups, order, -1), arranged(self.accepted, order, False)
         self.absorbed = arranged(self.absorbed, order, 0)
-        self.seen = replace(self.seen, own=arranged(self.seen.own, order, axis=1))
+        pairs = np.where(order[:, None] == NEW, NEW, 2 * order[:, None] + [0, 1]).ravel()
+        declared = (
+            arranged(self.seen.declared, pairs, axis=1) if self.seen.declared.size else self.seen.declared
+        )
+        self.seen = replace(self.seen, own=arranged(self.seen.own, order, axis=1), declared=declared)
         slow = arranged(self.fit.slow_from_start, order, False)
         self.fit = replace(self.fit, own=arranged(self.fit.own, order), slow_from_start=slow)
 
@@ -136,7 +149,7 @@ def _communicates(metric: StepMetric, usual: Typical) -> bool:
     return bool(metric.terms.evidence_key) and usual[StepField.COMM] > 0
 
 
-def _observe(rounds: Sequence[Round], metric: StepMetric, usual: Typical) -> Observations:
+def _observe(rounds: Sequence[Round], metric: StepMetric, usual: Typical, declares: bool) -> Observations:
     readings = [metric.read(round, usual) for round in rounds]
     work, slowness = np.array([_work(round, usual) for round in rounds]).T
     return Observations(
@@ -145,7 +158,12 @@ def _observe(rounds: Sequence[Round], metric: StepMetric, usual: Typical) -> Obs
         slowness.copy(),
         np.array([quantile(round.figures[:, StepField.SM_MHZ]) for round in rounds]),
         np.array([reading.own for reading in readings], np.float32),
+        np.array([_declared(round) if declares else [] for round in rounds], np.float32),
     )
+
+
+def _declared(round: Round) -> Floats:
+    return features(round.figures[:, StepField.TOKENS], round.figures[:, StepField.CONTEXT])
 
 
 def _rows(seen: Observations, kept: Mask) -> Observations:

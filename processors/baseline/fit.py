@@ -3,6 +3,7 @@
 import numpy as np
 
 from jitterscope.events.table import Floats, Ints, Mask, Singles
+from jitterscope.processors.baseline.declared import WorkCost
 from jitterscope.processors.baseline.noise import Noise
 from jitterscope.processors.baseline.regression import Line, clock_share, step_by_work
 from jitterscope.processors.baseline.stragglers import excess, peer_medians
@@ -21,6 +22,8 @@ class Observations(StoredValue, frozen=True):
     mhz: Floats
     own: Singles
     """With a column for each source."""
+    declared: Singles
+    """With two for each source, or none if no work was declared."""
 
     def __len__(self) -> int:
         return len(self.time)
@@ -40,14 +43,18 @@ class BaselineFit(StoredValue, frozen=True):
     job_noise: Noise
     work_noise: Noise
     rank_noise: Noise
+    by_declared: WorkCost | None = None
 
 
 def fit(seen: Observations, groups: Ints, accepted: Mask, communicates: bool, gate: float) -> BaselineFit:
-    by_work = step_by_work(seen.work, seen.time)
-    rise = by_work.rise(seen.work)
-    level = float(np.median(seen.time - rise))
+    owns, by_declared = seen.own.astype(float), WorkCost.of(seen.declared, seen.own.astype(float))
+    by_work = Line() if by_declared else step_by_work(seen.work, seen.time)
+    time, rise = seen.time, by_work.rise(seen.work)
+    if by_declared:
+        extra = by_declared.extra(seen.declared)
+        time, owns = time - (extra.max(1) if communicates else medians(extra.T)), owns - extra
+    level = max(float(np.median(time - rise)), float(seen.time.min()) / 2)
 
-    owns = seen.own.astype(float)
     own = medians(owns)
     # Take out what all ranks of a round share, which is most of the noise, and fit again.
     own = medians(owns - medians((owns - own).T)[:, None])
@@ -76,7 +83,8 @@ def fit(seen: Observations, groups: Ints, accepted: Mask, communicates: bool, ga
         coupled,
         by_work,
         clock_share(seen.mhz, seen.slowness),
-        job_noise=Noise.of((seen.time - rise - level) / clean, gate),
+        job_noise=Noise.of((time - rise - level) / clean, gate),
         work_noise=Noise.of(rise / clean, gate, least_sigma=width(level + rise) / clean),
         rank_noise=Noise.of(lag / clean, gate),
+        by_declared=by_declared,
     )

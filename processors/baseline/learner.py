@@ -50,7 +50,7 @@ class StepModel(Stored, tag=True):
             baseline.metric.terms,
             baseline.series.by,
             *(fit.job_noise, fit.work_noise, fit.rank_noise, fit.coupled, fit.slow_from_start, least),
-            *(baseline.usual.sized, bool(fit.by_work.slope), fit.clock_share),
+            *(baseline.usual.sized, bool(fit.by_work.slope or fit.by_declared), fit.clock_share),
             msgspec.structs.replace(previous.noise, sigma=sigma) if previous else None,
             previous.level if previous else 0,
         )

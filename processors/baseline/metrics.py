@@ -30,6 +30,7 @@ class Terms(NamedTuple):
     evidence_key: str = ""
     """Empty if there are no steps. Then only the causes that kernels' durations show can be named."""
     paced: bool = False
+    serves: bool = False
 
 
 class Reading(NamedTuple):

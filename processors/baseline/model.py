@@ -27,6 +27,8 @@ class JobLosses(NamedTuple):
     """The most that a rank waited under a data-loader range."""
     step_ns: float
     """What a share of 1 stands for."""
+    steps: float = 1
+    """How many steps or iterations the round holds."""
 
 
 class Scored(NamedTuple):

@@ -31,8 +31,9 @@ class Incident(Stored):
     """The loss of every `stride`th round."""
     stride: int = 1
     slow_rounds: int = 0
-    loss_sum: float = 0.0
     lost_ns: float = 0.0
+    usual_ns: float = 0.0
+    """What the rounds in the account should have taken."""
     step_ns: float = 0.0
     slowdown: float = 0.0
     """The last size that was over the gate."""
@@ -67,7 +68,7 @@ class Incident(Stored):
         samples = np.array(self.samples)
         return max(gate, quantile(samples[samples > slow_bar(gate)]))
 
-    def account(self, later: LossSeries, step_ns: Floats, in_full: bool) -> None:
+    def account(self, later: LossSeries, round_ns: Floats, steps: Floats, in_full: bool) -> None:
         """Takes the rounds after the account: all, or as far as the slowdown has clearly lasted."""
         losses, gate = later.losses, later.gate
         typical = (
@@ -84,12 +85,14 @@ class Incident(Stored):
             self.samples, self.stride = self.samples[::2], 2 * self.stride
         self.accounted += lasted
         self.slow_rounds += int(np.count_nonzero(losses > max(gate - later.noise.sigma, gate / 2) / 2))
-        self.loss_sum += float(losses.sum())
-        self.lost_ns += max(float(losses @ step_ns[:lasted]), 0)
+        self.lost_ns += max(float(losses @ round_ns[:lasted]), 0)
+        self.usual_ns += float(round_ns[:lasted].sum())
         if lasted:
-            self.step_ns = float(step_ns[lasted - 1])
+            self.step_ns = float(round_ns[lasted - 1] / steps[lasted - 1])
+            # A server's windows differ in how much work they hold, and its pauses come in some of them only.
+            by_time = self.intermittent or steps.max() > 1
             size = (
-                self.loss_sum / self.rounds if self.intermittent else LEVEL_SHIFT.size(np.array(self.samples))
+                self.lost_ns / max(self.usual_ns, 1) if by_time else LEVEL_SHIFT.size(np.array(self.samples))
             )
             self.slowdown = size if size >= gate else self.slowdown
 

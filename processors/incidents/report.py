@@ -23,6 +23,7 @@ class Report(StoredValue, frozen=True):
     detected_ns: int
     end_ns: int | None
     slowdown: float
+    rounds: int
     slow_share: float | None
     """Of the steps, if the slowdown is intermittent."""
     ledger: dict[str, int]

@@ -121,7 +121,7 @@ class IncidentTracker(Stored):
         for part in [Ranks((row,)) for row in subject.rows] if apart else [subject]:
             losses = part.losses(recent, onset)
             slow = losses > slow_bar(recent.gate)
-            lost_ns = max(0, quantile(losses[slow])) * inputs.window.of_job("step_ns", onset)[-1]
+            lost_ns = max(0, quantile((losses * _step_ns(inputs.window, onset))[slow]))
             explanation = attribution and attribution.explain(
                 part, lost_ns, bool(slow.mean() < THRESHOLDS.most)
             )
@@ -183,7 +183,10 @@ class IncidentTracker(Stored):
         if incident.subject == WholeRun():
             step_ns[:] = normal.previous_ns
         incident.account(
-            later, step_ns, in_full=not incident.rounds or len(step_ns) > MEMORY - 2 * THRESHOLDS.block_rounds
+            later,
+            step_ns,
+            window.of_job("steps", incident.accounted),
+            in_full=not incident.rounds or len(step_ns) > MEMORY - 2 * THRESHOLDS.block_rounds,
         )
         if incident.subject == WholeJob() and normal.work_noise.sigma > 2 * series.noise.sigma:
             # Where work varies, a step at new shapes shows nothing of the loss, so a recovery takes more steps.
@@ -203,10 +206,9 @@ class IncidentTracker(Stored):
         losses[(losses != self._series(incident, inputs).losses) | (losses > stall)] = 0
         losses[max(incident.accounted - window.first(), 0) :] = 0
         since = window.first(incident.onset)
-        attribution, loss = self._attribution(
+        attribution, lost_ns = self._attribution(
             losses[since - window.first() :], since, incident.subject, inputs
         )
-        lost_ns = loss * incident.step_ns
         incident.book(
             attribution.explain(incident.subject, lost_ns, incident.intermittent) if attribution else None
         )
@@ -218,7 +220,7 @@ class IncidentTracker(Stored):
     def _attribution(
         self, losses: Floats, since: int, subject: Subject, inputs: Inputs
     ) -> tuple[Attribution | None, float]:
-        """Of the kept rounds in which these losses were slow, and their mean loss."""
+        """Of the kept rounds in which these losses were slow, and the time that a step of them lost."""
         bar = slow_bar(inputs.settings.gate)
         slow = [
             (index - since, round) for index, round in inputs.window.slow if 0 <= index - since < len(losses)
@@ -229,7 +231,17 @@ class IncidentTracker(Stored):
         attribution = Attribution(
             rounds, Profile.of(rounds), inputs.model, inputs.normal, inputs.roster, blamed
         )
-        return attribution, float(losses[[place for place, _ in slow]].mean())
+        places, window = [place for place, _ in slow], inputs.window
+        usual_ns = (
+            np.full(len(places), inputs.normal.previous_ns)
+            if subject == WholeRun()
+            else window.of_job("step_ns", since)[places]
+        )
+        return attribution, float(losses[places] @ usual_ns / window.of_job("steps", since)[places].sum())
+
+
+def _step_ns(window: LossWindow, since: int) -> Floats:
+    return window.of_job("step_ns", since) / window.of_job("steps", since)
 
 
 def _clock_row(subject: Subject) -> int:
@@ -239,8 +251,11 @@ def _clock_row(subject: Subject) -> int:
 def _report(incident: Incident, state: State, inputs: Inputs) -> Report:
     window, normal, rows = inputs.window, inputs.normal, list(incident.subject.rows)
     reference: Reference = "last healthy run" if incident.subject == WholeRun() else "own past"
-    reference = "peers" if rows and normal.slow_from_start[rows].all() else reference
-    evidence: Evidence = {"steps_by": normal.steps_by, "steps": incident.rounds}
+    reference = "peers" if normal.slow_from_start[rows or slice(None)].all() else reference
+    evidence: Evidence = {
+        "steps_by": normal.steps_by,
+        "windows" if normal.terms.serves else "steps": incident.rounds,
+    }
     if key := normal.terms.evidence_key:
         evidence |= {
             f"{key}_before": round(incident.step_ns),
@@ -269,6 +284,7 @@ def _report(incident: Incident, state: State, inputs: Inputs) -> Report:
             end_ns if state == "recovered" else None,
             incident.slowdown,
         ),
+        incident.rounds,
         incident.slow_share if incident.intermittent else None,
         *(entries, round(incident.lost_ns) * held_up, dict(incident.reasons), evidence),
     )

@@ -60,23 +60,27 @@ def describe(report: Report, run: RunFacts) -> Finding:
         lost_gpu_ns=report.lost_gpu_ns,
         summary=capitalized(sentence) + ".",
         evidence=report.evidence | run_evidence(run, report.blamed) | hours,
-        advice=ledger.advice(cause),
+        advice=ledger.advice(cause, report.terms.serves, 0 < len(report.blamed) < len(run.sources)),
     )
 
 
 def _what_happened(report: Report, run: RunFacts) -> str:
     terms, is_open = report.terms, report.state == "open"
     of_ranks, of_job, how = terms.of_ranks, terms.of_job, f"{report.slowdown:.0%} {terms.worse}"
-    if report.slow_share:
+    if report.slow_share and terms.serves:
+        how += f" on average, in {report.slow_share:.0%} of the seconds,"
+    elif report.slow_share:
         of_ranks, of_job = "the mean step", "the mean step of"
         how += f", through {report.slow_share:.0%} of the steps,"
     since = {
         "own past": f"{'since' if is_open else 'from'} {moment(report.start_ns)}",
-        "peers": "from the start",
+        "peers": "than on other replicas" if terms.serves else "from the start",
         "last healthy run": "than in its last healthy run",
     }[report.compared_with]
     if report.end_ns is not None:
         since += f" until {moment(report.end_ns)}"
+    if report.blamed and terms.serves:
+        return f"on {who(report.blamed, run)}, {of_ranks} {'has been' if is_open else 'was'} {how} {since}"
     if report.blamed:
         verb = "have made" if len({source.rank for source in report.blamed}) > 1 else "has made"
         return f"{who(report.blamed, run)} {verb if is_open else 'made'} {of_ranks} {how} {since}"
@@ -96,7 +100,7 @@ def places(blamed: Sequence[Source]) -> Places:
 def run_evidence(run: RunFacts, blamed: Sequence[Source]) -> Evidence:
     evidence: Evidence = {}
     seen, world = len({source.rank for source in run.sources}), max(source.world for source in run.sources)
-    if seen < world:
+    if seen < world and not any(source.replica for source in run.sources):
         evidence["ranks_seen"] = f"{seen} of {world}"
     keys = [source.key for source in blamed] or sorted(run.hardware_errors)
     errors = [

@@ -7,6 +7,7 @@ from jitterscope.processors.align.roster import Roster
 from jitterscope.processors.align.round import Round
 from jitterscope.processors.baseline.learner import StepModel
 from jitterscope.processors.baseline.model import Scored
+from jitterscope.processors.baseline.server import ServerModel
 from jitterscope.processors.detect.scan import detect, is_slow
 from jitterscope.processors.detect.subjects import WholeRun
 from jitterscope.processors.detect.window import LossWindow
@@ -22,7 +23,7 @@ from jitterscope.processors.thresholds import THRESHOLDS
 
 
 class Judge(Stored):
-    model: StepModel
+    model: StepModel | ServerModel
     window: LossWindow
     tracker: IncidentTracker = msgspec.field(default_factory=IncidentTracker)
 
@@ -45,11 +46,18 @@ class Judge(Stored):
             )
         return reports
 
-    def accept(self, finding_id: str, roster: Roster, settings: Settings) -> list[Report]:
-        for incident in self.tracker.incidents:
-            if incident.id == finding_id and not incident.accepted:
-                return self.tracker.close(incident, "accepted", self._inputs(roster, settings))
-        return []
+    def accept(self, ids: list[str], roster: Roster, settings: Settings) -> list[Report]:
+        return [
+            report
+            for incident in self.tracker.incidents
+            if incident.id in ids and not incident.accepted
+            for report in self.tracker.close(incident, "accepted", self._inputs(roster, settings))
+        ]
+
+    def switch(self, model: StepModel | ServerModel, roster: Roster, settings: Settings) -> list[Report]:
+        """For a job that has turned out to be of the other kind."""
+        reports, self.model = self._start_over(roster, settings), model
+        return reports
 
     def end(self, roster: Roster, settings: Settings, drops: Drops) -> list[Report]:
         self._add(self.model.score(None, roster, settings, drops), settings)

@@ -11,19 +11,24 @@ from jitterscope.events.table import Ints
 from jitterscope.processors.align.aligner import StepAligner
 from jitterscope.processors.align.pairing import LOOKS
 from jitterscope.processors.align.queue import StepQueue
+from jitterscope.processors.align.roster import Roster
 from jitterscope.processors.align.round import Round
 from jitterscope.processors.align.rows import NEW
+from jitterscope.processors.baseline.cost_table import CostTable
 from jitterscope.processors.baseline.learner import StepModel
 from jitterscope.processors.baseline.previous_run import PreviousRun
+from jitterscope.processors.baseline.server import ServerModel
 from jitterscope.processors.detect.window import LossWindow
-from jitterscope.processors.drops import Drops
+from jitterscope.processors.drops import DropReason, Drops, count
 from jitterscope.processors.incidents.hang import HangWatch
+from jitterscope.processors.incidents.report import Report
 from jitterscope.processors.jobs.history import History
 from jitterscope.processors.jobs.judge import Judge
+from jitterscope.processors.jobs.server_history import ServerHistory
 from jitterscope.processors.robust import quantile
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.stored import Stored
-from jitterscope.processors.summary import StepField, Steps
+from jitterscope.processors.summary import StepField, Steps, Summary
 from jitterscope.processors.thresholds import THRESHOLDS
 
 
@@ -35,6 +40,11 @@ class Replica(Stored, dict=True):
     """None until all its sources have reported, or no new one has for a while."""
     hangs: HangWatch = msgspec.field(default_factory=HangWatch)
     history: History = msgspec.field(default_factory=History)
+    costs: ServerHistory | None = None
+    """In the place of `history`, once it is known to serve."""
+    delivered_ns: int = 0
+    drained: bool = False
+    """Whether its sources have ended and all its rounds have been handed out. `ended` follows once they are judged."""
     joined_ns: int = 0
     advanced_ns: int = 0
     ended: bool = False
@@ -47,12 +57,16 @@ class Replica(Stored, dict=True):
         return max(0, quantile(self.history.medians()[0])) if self.history.recent else 0
 
     @property
-    def is_drained(self) -> bool:
-        return all(queue.ended and not queue.waiting for queue in reversed(self.aligner.queues))
+    def windows(self) -> int:
+        return self.costs.windows if self.costs else 0
+
+    @property
+    def has_incidents(self) -> bool:
+        return bool(self.judge and self.judge.tracker.incidents)
 
     def join(self, source: Source, now_ns: int) -> None:
         """Once judging has begun, a new source is not waited for until it has delivered."""
-        self.joined_ns = now_ns
+        self.joined_ns = self.delivered_ns = now_ns
         if self.judge is None:
             self.rows[source.key] = len(self.sources)
             self.sources.append(source)
@@ -90,12 +104,55 @@ class Replica(Stored, dict=True):
         elif now_ns - self.advanced_ns >= settings.silent_ns:
             self.aligner.stop_waiting()
 
-    def rounds(self, now_ns: int, drops: Drops) -> Iterator[Round]:
-        for round in self.aligner.rounds(drops) if self.judge else ():
+    def take(self, summary: Summary, now_ns: int, drops: Drops) -> bool:
+        """Returns whether there is news of a hang."""
+        queue = self.aligner.queues[row := self.rows[summary.source.key]]
+        queue.ended, self.drained, self.ended = summary.ended, False, False
+        queue.skipped |= bool(summary.stopped)
+        news = bool(summary.stall or not summary.ended) and self.hangs.note(row, summary.stall, queue.waiting)
+        for steps in summary.steps:
+            self.aligner.push(queue, steps, drops)
+        if summary.steps:
+            self.delivered_ns = now_ns
+        return news
+
+    def rounds(self, now_ns: int, drops: Drops) -> Iterator[Round | None]:
+        """None comes after the last."""
+        if not self.judge or self.drained:
+            return
+        for round in self.aligner.rounds(drops):
             self.advanced_ns = now_ns
-            self.history.add(round)
             self.hangs.pass_round()
             yield round
+        if all(queue.ended and not queue.waiting for queue in reversed(self.aligner.queues)):
+            self.drained = True
+            yield None
+
+    def observe(self, round: Round, roster: Roster, settings: Settings, drops: Drops) -> list[Report]:
+        judge, reports = self.judge, []
+        assert judge is not None
+        if len(round.sizes) != len(self.sources):  # it waited for other replicas while a source came or went
+            count(drops, DropReason.UNJUDGED_STEPS)
+            return []
+        if round.series.by == "iterations" and self.costs is None:
+            model = ServerModel([CostTable() for _ in self.sources], settings.gate)
+            reports, self.costs, self.history = (
+                judge.switch(model, roster, settings),
+                ServerHistory.empty(),
+                History(),
+            )
+        elif round.series.by != "iterations" and self.costs:
+            reports, self.costs = judge.switch(StepModel(), roster, settings), None
+        reports += judge.observe(round, roster, settings, drops)
+        if self.costs and isinstance(judge.model, ServerModel):
+            self.costs.add(round, judge.model.latest)
+        else:
+            self.history.add(round)
+        return reports
+
+    def end(self, roster: Roster, settings: Settings, drops: Drops) -> list[Report]:
+        self.ended = self.drained
+        return self.judge.end(roster, settings, drops) if self.judge else []
 
     def _arrange(self, order: Ints, new: Source | None = None) -> None:
         self.sources = [self.sources[row] if row != NEW or not new else new for row in order.tolist()]

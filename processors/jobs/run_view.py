@@ -3,21 +3,35 @@
 import numpy as np
 
 from jitterscope.events.table import NO_TIME
+from jitterscope.processors.baseline.baseline import Baseline
+from jitterscope.processors.baseline.learner import StepModel
 from jitterscope.processors.baseline.stragglers import skew
+from jitterscope.processors.incidents.wording import places
 from jitterscope.processors.jobs.replica import Replica
 from jitterscope.processors.jobs.run import Run
-from jitterscope.processors.settings import Settings
-from jitterscope.processors.views import RunView, SourceView
+from jitterscope.processors.settings import SECOND, Settings
+from jitterscope.processors.views import ReplicaView, RunView, SourceView
 
 
 def run_view(run: Run, now_ns: int, settings: Settings, history: bool) -> RunView:
     """Its step, baseline and history are those of the replica with the most sources."""
-    main = max(run.replicas.values(), key=lambda replica: (not replica.ended, len(replica.sources)))
-    others = [replica for replica in run.replicas.values() if replica is not main]
+    main = max(
+        run.replicas.values(), key=lambda each: (not each.ended, len(each.sources), -each.sources[0].rank)
+    )
+    others = sorted(
+        (each for each in run.replicas.values() if each is not main), key=lambda each: each.sources[0].key
+    )
     own = _sources(main, run, now_ns, settings)
     sources = own + [source for replica in others for source in _sources(replica, run, now_ns, settings)]
     states = {source.state for source in sources}
-    baseline = main.judge.model.baseline if main.judge else None
+    baseline = _baseline(main)
+    steps_by = main.aligner.by or run.members[main.sources[0].key].steps_by
+    replicas = [
+        _replica(name, each, run, now_ns, settings, history)
+        for name, each in sorted(run.replicas.items())
+        if each.costs
+    ]
+    judged = any(not each.unjudged for each in replicas)
     timed = sorted(source.step_ns for source in own if source.step_ns is not None)
     points = main.history.points() if history else []
     for point in points:
@@ -28,9 +42,9 @@ def run_view(run: Run, now_ns: int, settings: Settings, history: bool) -> RunVie
         run=main.sources[0].run,
         state="live" if "live" in states else "silent" if "silent" in states else "ended",
         world=max(source.world for source in main.sources),
-        steps_by=main.aligner.by or run.members[main.sources[0].key].steps_by,
+        steps_by=steps_by,
         paced=bool(baseline and baseline.metric.terms.paced),
-        steps=main.history.rounds,
+        steps=max([main.history.rounds, *(each.iterations for each in replicas)]),
         step_ns=timed[(len(timed) - 1) // 2] if timed else None,
         baseline_ns=round(baseline.fit.clean) if baseline and baseline.metric.terms.evidence_key else None,
         sources=sources,
@@ -40,23 +54,68 @@ def run_view(run: Run, now_ns: int, settings: Settings, history: bool) -> RunVie
         skew=skew(
             np.array([source.own_ns or np.nan for source in own]), baseline.groups if baseline else labels
         ),
-        unjudged=_why_unjudged(main, own),
+        unjudged="" if judged else _why_unjudged(main, run, now_ns, settings),
+        kind="server" if replicas or steps_by == "iterations" else "training",
+        replicas=sorted(replicas, key=lambda each: (each.ranks, each.hosts)),
         label=next(filter(None, (source.label for source in main.sources)), ""),
     )
 
 
-def _why_unjudged(replica: Replica, sources: list[SourceView]) -> str:
-    if not replica.ended and all(source.state != "live" for source in sources):
-        reason = next((source.reason for source in sources if source.reason), "")
+def _baseline(replica: Replica) -> Baseline | None:
+    return (
+        replica.judge.model.baseline if replica.judge and isinstance(replica.judge.model, StepModel) else None
+    )
+
+
+def _why_unjudged(replica: Replica, run: Run, now_ns: int, settings: Settings) -> str:
+    members = [run.members[source.key] for source in replica.sources]
+    if not replica.ended and all(member.state(now_ns, settings) != "live" for member in members):
+        reason = next((member.stopped for member in members if member.stopped), "")
         return f"its collectors have stopped tracing ({reason})" if reason else "its sources are silent"
+    if members[0].steps_by == "iterations" and not replica.costs:
+        return "it is a server, and its iterations have not been found yet"
     return replica.judge.model.unjudged if replica.judge else "it is waiting for all its sources to report"
+
+
+def _quiet_ns(replica: Replica, now_ns: int) -> int:
+    """How long it has been idle, beyond the delay of a window."""
+    return 0 if replica.ended else max(now_ns - replica.delivered_ns - 3 * SECOND, 0)
+
+
+def _replica(
+    name: str, replica: Replica, run: Run, now_ns: int, settings: Settings, history: bool
+) -> ReplicaView:
+    costs, states = (
+        replica.costs,
+        {run.members[source.key].state(now_ns, settings) for source in replica.sources},
+    )
+    assert costs is not None
+    named, (whole, prefill, decode) = places(replica.sources), costs.ratios()
+    return ReplicaView(
+        name or "all",
+        named["ranks"],
+        named["hosts"],
+        "live" if "live" in states else "silent" if "silent" in states else "ended",
+        _why_unjudged(replica, run, now_ns, settings),
+        *(costs.iterations, whole, prefill, decode),
+        *(
+            costs.tokens_per_s(_quiet_ns(replica, now_ns)),
+            costs.sizes(),
+            costs.cost_points() if history else [],
+        ),
+    )
 
 
 def _sources(replica: Replica, run: Run, now_ns: int, settings: Settings) -> list[SourceView]:
     size, judge = len(replica.sources), replica.judge
     unknown = np.full(size, np.nan)
     step_ns, own_ns = replica.history.medians() if replica.history.recent else (unknown, unknown)
-    usual_ns = judge.model.baseline.fit.own if judge and judge.model.baseline else unknown
+    usual_ns = baseline.fit.own if (baseline := _baseline(replica)) else unknown
+    busy = (
+        replica.costs.busy(size, _quiet_ns(replica, now_ns)).round(4).tolist()
+        if replica.costs
+        else [None] * size
+    )
     began_ns = [
         judge.window.began(judge.window.rounds - 1, row)[1] if judge else NO_TIME for row in range(size)
     ]
@@ -76,6 +135,8 @@ def _sources(replica: Replica, run: Run, now_ns: int, settings: Settings) -> lis
                 expert_load=expert_loads[row],
                 usual_own_ns=times[2],
                 reason=member.stopped,
+                replica=member.replica,
+                busy=busy[row],
             )
         )
     return views

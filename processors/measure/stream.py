@@ -11,12 +11,12 @@ from jitterscope.events.source import Source
 from jitterscope.events.table import MAX_TIME_NS, NO_TIME, Events
 from jitterscope.processors.drops import DropReason, Drops, count
 from jitterscope.processors.measure.names import Names
+from jitterscope.processors.measure.segmenter import Segmenter
 from jitterscope.processors.measure.shapes import kernel_rows
 from jitterscope.processors.measure.stats.backend import Backend
 from jitterscope.processors.measure.stats.cells import Cells
 from jitterscope.processors.measure.stats.histograms import Histograms
 from jitterscope.processors.measure.stats.windows import Windows
-from jitterscope.processors.measure.steps.cutter import Cutter
 from jitterscope.processors.measure.totals import TimeCounter
 from jitterscope.processors.settings import SECOND, Settings
 from jitterscope.processors.stored import Stored
@@ -37,7 +37,7 @@ class SourceStream(Stored):
     names: Names = msgspec.field(default_factory=Names)
     announced: int = 0
     counter: TimeCounter = msgspec.field(default_factory=TimeCounter)
-    cutter: Cutter = msgspec.field(default_factory=Cutter)
+    segmenter: Segmenter = msgspec.field(default_factory=Segmenter)
     watermark_ns: int = NO_TIME
     waiting: Events = msgspec.field(default_factory=lambda: Events.of([]))
     """Rows that start at the watermark or later."""
@@ -64,14 +64,13 @@ class SourceStream(Stored):
         rows = kernel_rows(events)
         self.counter.count(*rows[1:])
         ready = self._release(events, watermark_ns, drops)
-        steps = []
         if len(ready):
             count(drops, DropReason.OVERRUN, self.counter.extend(ready, self.names))
-            steps = self.cutter.feed(ready, self.names, settings, drops)
+        final = watermark_ns == MAX_TIME_NS
+        steps = self.segmenter.feed(ready, self.source, self.names, settings, drops, final)
         stall = self._stall(events, heartbeat)
         closed: Cells | None
-        if watermark_ns == MAX_TIME_NS:
-            steps += self.cutter.end_capture(self.names, settings, drops)
+        if final:
             closed = self.windows.flush(rows)
             self.counter.end_capture()
             self.capture, self.watermark_ns, self.active_ns = "", NO_TIME, NO_TIME
@@ -87,7 +86,7 @@ class SourceStream(Stored):
         return Summary(
             self.source,
             totals,
-            self.cutter.by,
+            self.segmenter.by,
             steps,
             histograms,
             texts,
@@ -108,7 +107,7 @@ class SourceStream(Stored):
             late_ns = events.start_ns[early & events.are_work]
             count(drops, DropReason.LATE, len(late_ns))
             if len(late_ns):
-                self.cutter.damage(int(late_ns.min()), int(late_ns.max()))
+                self.segmenter.damage(int(late_ns.min()), int(late_ns.max()))
             # Host ranges and samples are written when they end, and still serve from the watermark on.
             start_ns = np.maximum(events.start_ns, self.watermark_ns)
             moved = msgspec.structs.replace(

@@ -10,7 +10,7 @@ import numpy as np
 
 Data = dict[str, Any]
 
-_MEASURED, _MEASURED_NOW = 30, 32
+_MEASURED, _MEASURED_NOW = 30, 37
 """Step figures. In profiles, the derived ones followed them in reverse order."""
 _SUBJECTS = {-5: "WholeJob", -4: "ExtraWork", -3: "WholeRun"}
 
@@ -19,6 +19,9 @@ def _stage1(state: Data) -> Data:
     state["streams"] = state.pop("tracks")
     for stream in state["streams"].values():
         stream["counter"] = stream.pop("timeline")
+        cutter = stream.pop("cutter")
+        # A source is looked at anew, as 0.1.0 did not know servers. Its rows are not withheld meanwhile.
+        stream["segmenter"] = {"cutter": cutter, "recognizer": {"looks": 1, "look_at": 16_384}}
     return state
 
 
@@ -100,7 +103,8 @@ def _run(run: Data) -> Data:
     history["samples"] = [((index + 1) * history["stride"], *sample) for index, sample in enumerate(samples)]
     replica = {"sources": sources, "aligner": aligner, "judge": judge and _judge(judge), "history": history}
     replica |= {name: run.pop(name) for name in ("hangs", "joined_ns", "advanced_ns")} | {
-        "ended": run["ended"]
+        "ended": run["ended"],
+        "drained": run["ended"],
     }
     run["previous"] = _previous_run(run.pop("precedent"))
     return run | {
@@ -125,7 +129,7 @@ def _judge(judge: Data) -> Data:
         job = job + np.float32(baseline["norm"]["level"] / baseline["norm"]["clean"] - 1)
     window = trail | {
         "ranks": ranks,
-        "job": np.column_stack([job, work, previous, shared, 0 * job, step_ns]),
+        "job": np.column_stack([job, work, previous, shared, 0 * job, step_ns, 0 * job + 1]),
         "end_ns": latest["end_ns"] if latest else trail["start_ns"][0] * 0,
         "slow": [(index, _with_figures(round)) for index, round in trail["slow"]],
     }
@@ -162,6 +166,7 @@ def _baseline(baseline: Data) -> Data:
     }
     seen = dict(zip(("time", "work", "slowness", "mhz"), baseline.pop("history").T.copy(), strict=True))
     seen["own"], fit["slow_from_start"] = baseline.pop("own_history"), fit.pop("handicapped")
+    seen["declared"] = seen["own"][:, :0]
     fit["own"] = fit["own"] + fit.pop("slack") * fit["slow_from_start"]
     fit |= {name: _noise(fit[name]) for name in ("job_noise", "work_noise", "rank_noise")}
     baseline |= {"series": series, "metric": metric, "usual": _typical(typical), "seen": seen, "fit": fit}
@@ -178,6 +183,6 @@ def _incident(incident: Data) -> Data:
     incident["slowdown"] = (
         float(np.median(incident["samples"] or [0])) if steady else incident["loss_sum"] / rounds
     )
-    del incident["reviewed_ns"]
+    del incident["reviewed_ns"], incident["loss_sum"]
     age_ns = round(rounds * incident["step_ns"] + incident["lost_ns"])
-    return incident | {"age_ns": age_ns, "reviewed_age_ns": age_ns}
+    return incident | {"usual_ns": rounds * incident["step_ns"], "age_ns": age_ns, "reviewed_age_ns": age_ns}

@@ -17,13 +17,18 @@ from jitterscope.processors.core import Core
 from jitterscope.processors.measure.stats.histograms import Histograms
 from jitterscope.processors.settings import Settings
 from tests.jobs import simulate
+from tests.processors.test_servers import serve
 from tests.processors.test_steps import server
 
-JOBS = ["marked", "found", "late rank", "from the start", "windows"]
+JOBS = ["marked", "found", "late rank", "from the start", "windows", "server"]
 
 
 @cache
 def captures_of(job):
+    if job == "server":
+        return serve(
+            Fault("device", (1,), 0.3), Fault("host", (), 0.3, 18), seconds=25, replicas=3, layers=1
+        )[1]
     if job == "windows":
         return server(50, lambda now: 1.3 if now > 30e9 else 1, lambda now: 0.3)
     if job == "from the start":
@@ -86,7 +91,10 @@ def test_any_cuts_and_any_interleaving_give_the_same(job, seed):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_a_save_and_restore_before_every_batch_changes_nothing(job):
-    records = [codec.decode(codec.encode(batch)) for batch in batches(captures_of(job), 400)]
+    records = [
+        codec.decode(codec.encode(batch))
+        for batch in batches(captures_of(job), 4000 if job == "server" else 400)
+    ]
     assert outcome(records, range(len(records))) == expected(job)
 
 

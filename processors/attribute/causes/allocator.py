@@ -28,4 +28,5 @@ CAUSE = Cause(
     claim,
     "Memory is short or fragmented. Remove calls to empty_cache(), lower the peak, or try expandable segments.",
     untested,
+    in_servers=False,
 )

@@ -16,4 +16,5 @@ CAUSE = Cause(
     90,
     claim,
     "Use pinned memory and asynchronous copies, and check the PCIe link's width and generation.",
+    in_servers=False,
 )

@@ -101,4 +101,5 @@ CAUSE = Cause(
     "The hardware is not at fault. Check the data mix and the balancing loss; `jitterscope experts` shows the "
     "hottest experts, and what placing them anew would gain.",
     untested,
+    in_servers=False,
 )

@@ -9,6 +9,11 @@ from jitterscope.processors.thresholds import THRESHOLDS
 
 
 def claim(change: Change) -> Claim | None:
+    if change.circumstances.serves:
+        now, usual = (duration(step[StepField.SCHEDULER_GAP]) for step in (change.after, change.before))
+        because = f"the scheduler takes {now} between iterations, up from {usual}"
+        evidence = change.both("scheduler_gap_ns", StepField.SCHEDULER_GAP)
+        return Claim(change.growth(StepField.SCHEDULER_GAP), because, evidence)
     if not (name := change.text(change.circumstances.gap_range)):
         return None
     usual_ns, now_ns = (max(0, step[StepField.RANGE_GAP]) for step in (change.before, change.after))
@@ -22,7 +27,11 @@ def untested(change: Change) -> str | None:
     """Worth a word only where a long gap has grown that it might have named."""
     unnamed = math.isnan(change.after[StepField.RANGE_GAP]) and change.growth(StepField.LOADER_GAPS) <= 0
     grown = change.growth(StepField.LONG_GAPS) > THRESHOLDS.least_change * change.before[StepField.TIME]
-    return "no named host ranges were recorded" if unnamed and grown else None
+    return (
+        "no named host ranges were recorded"
+        if unnamed and grown and not change.circumstances.serves
+        else None
+    )
 
 
 CAUSE = Cause(
@@ -31,4 +40,5 @@ CAUSE = Cause(
     claim,
     "Profile the host in the named range (py-spy). Make that work asynchronous, or do it less often.",
     untested,
+    server_advice="Check the host's CPU (throttling, other pods, affinity), and profile the scheduler with py-spy.",
 )

@@ -36,4 +36,5 @@ CAUSE = Cause(
     claim,
     "Check the data loader: its workers, the storage and the host's CPU. If the job idles by design, "
     "set --pacing paced.",
+    in_servers=False,
 )

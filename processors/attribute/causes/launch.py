@@ -6,6 +6,9 @@ from jitterscope.events.text import duration
 from jitterscope.processors.attribute.change import Cause, Change, Claim
 from jitterscope.processors.summary import StepField
 
+_GRAPH_GAP_NS = 5000
+"""A graph's kernels follow each other more closely."""
+
 
 def claim(change: Change) -> Claim:
     before_ns, after_ns = (
@@ -13,6 +16,8 @@ def claim(change: Change) -> Claim:
     )
     gaps = f"{duration(after_ns)} between kernels, up from {duration(before_ns)}"
     because = f"{change.whose} host launches too slowly, with {gaps}"
+    if change.circumstances.serves and before_ns < _GRAPH_GAP_NS < after_ns:
+        because = f"CUDA graphs seem to be lost, with {gaps}"
     evidence = change.both("short_gap_ns", StepField.SHORT_GAPS) | change.both(
         "gap_with_work_queued_ns", StepField.QUEUED_GAPS
     )
@@ -33,4 +38,5 @@ CAUSE = Cause(
     claim,
     "Check the host's CPU load, affinity and frequency, and any new hooks or logging. CUDA graphs remove the cost.",
     untested,
+    server_advice="Check that CUDA graphs are still captured (enforce_eager, the engine's log), and the host's CPU.",
 )

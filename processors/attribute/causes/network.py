@@ -10,7 +10,7 @@ def claim(change: Change) -> Claim | None:
     if untested(change):
         return None
     now, usual = duration(change.after[DerivedField.TRANSFER]), duration(change.before[DerivedField.TRANSFER])
-    because = f"collectives take {now} a step to transfer, up from {usual}"
+    because = f"collectives take {now} {change.a_step} to transfer, up from {usual}"
     evidence = change.both("transfer_ns", DerivedField.TRANSFER) | change.both(
         "exposed_comm_ns", StepField.WAIT
     )
@@ -35,4 +35,5 @@ CAUSE = Cause(
     claim,
     "Check the fabric for congestion and link errors, and run nccl-tests on the job's nodes.",
     untested,
+    server_advice="Check the links between its GPUs (nvidia-smi nvlink -e, topo -m), and run nccl-tests on them.",
 )

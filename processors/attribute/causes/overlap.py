@@ -20,4 +20,5 @@ CAUSE = Cause(
     110,
     claim,
     "Look for a new synchronisation between compute and communication, and at bucket sizes and stream priorities.",
+    in_servers=False,
 )

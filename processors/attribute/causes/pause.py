@@ -8,6 +8,10 @@ from jitterscope.processors.summary import StepField
 def claim(change: Change) -> Claim:
     taken_ns = change.take_long_gaps()
     because = f"{change.whose} host stalls for about {duration(taken_ns)} in the middle of a step"
+    if change.circumstances.serves:
+        share = taken_ns / max(change.after[StepField.TIME], 1)
+        because = f"the host stalls for {share:.0%} of the time in which requests are running"
+        return Claim(taken_ns, because, {"share_of_time_paused": round(share, 3)})
     return Claim(taken_ns, because, change.both("longest_gap_ns", StepField.TOP_GAP))
 
 
@@ -16,4 +20,5 @@ CAUSE = Cause(
     71,
     claim,
     "Look for garbage collection (try gc.freeze(), or collect on all ranks at once), CPU throttling and swapping.",
+    server_advice="Look for garbage collection in the engine (try gc.freeze()), CPU throttling and swapping.",
 )

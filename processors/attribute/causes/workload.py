@@ -50,4 +50,5 @@ CAUSE = Cause(
     50,
     claim,
     "The hardware is not at fault. Check batch sizes, sequence lengths and how the work is shared among ranks.",
+    in_servers=False,
 )

@@ -42,6 +42,12 @@ class Meter(Stored):
             events, cuts, context, self.frontier_ns, names.ids
         )
         figures[:, _COMM_FIGURES] = _communication(new, around.searchsorted(cuts))
+        for field, declared in ((StepField.TOKENS, inside.tokens), (StepField.CONTEXT, inside.context)):
+            if declared is not None:
+                most = np.maximum.reduceat(
+                    np.where(inside.are_work, declared, -1), np.minimum(cuts[:-1], len(inside) - 1)
+                )
+                figures[:, field] = np.where(most >= 0, most, np.nan)
         cut_ns, sampled = events.start_ns[cuts], context.are(Kind.SAMPLE)
         kept = ~sampled & (context.end_ns > self.frontier_ns)
         if (ranges := context.are(Kind.RANGE)).any():
