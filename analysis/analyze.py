@@ -10,6 +10,7 @@ from jitterscope.analysis.bottlenecks import Bottleneck, bottlenecks
 from jitterscope.analysis.communicators import CommunicatorFigures, communicators
 from jitterscope.analysis.gaps import GapFigures, LongGap, gap_totals, longest_gaps
 from jitterscope.analysis.operators import CopyFigures, OperatorFigures, operators_and_copies
+from jitterscope.analysis.waited_for import WaitedFor
 from jitterscope.collectors.files import Recording
 from jitterscope.events.capture import LARGE_BATCH_EVENTS, Capture, batches
 from jitterscope.events.source import SourceKey
@@ -78,6 +79,7 @@ class Analysis(msgspec.Struct, frozen=True):
     gaps: list[GapFigures] = []
     longest_gaps: list[LongGap] = []
     bottlenecks: list[Bottleneck] = []
+    waited_for: WaitedFor | None = None
 
     def to_json(self) -> bytes:
         fields = msgspec.structs.asdict(self)

@@ -27,6 +27,8 @@ class SourceView(StoredValue, frozen=True):
     """What `own_ns` is when it is healthy."""
     reason: str = ""
     """Why it is silent, if its collector said so."""
+    peers: int = 0
+    """A number that the sources of a replica share if they do the same work, as in one stage of a pipeline."""
     replica: str = ""
     busy: float | None = None
     """In a server, the share of recent time that it spent in iterations."""

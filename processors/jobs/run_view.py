@@ -135,6 +135,7 @@ def _sources(replica: Replica, run: Run, now_ns: int, settings: Settings) -> lis
                 expert_load=expert_loads[row],
                 usual_own_ns=times[2],
                 reason=member.stopped,
+                peers=int(baseline.groups[row]) if baseline else 0,
                 replica=member.replica,
                 busy=busy[row],
             )
