@@ -1,10 +1,13 @@
 """The options of the commands that talk to a daemon."""
 
+import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
+from urllib.parse import quote, urlencode
 
 import click
 
@@ -17,10 +20,13 @@ if TYPE_CHECKING:
     from jitterscope.daemon.kafka.sender import KafkaSender
     from jitterscope.daemon.sender import HttpSender
 
+T = TypeVar("T")
+
+DEFAULT_URL = "http://127.0.0.1:9470"
 _option = partial(option, heading="The daemon", variable=True)
 
 To = Annotated[str | None, _option("--to", "URL", "Its address.")]
-From = Annotated[str, _option("--from", "URL", "Its address.", default="http://127.0.0.1:9470")]
+From = Annotated[str, _option("--from", "URL", "Its address.", default=DEFAULT_URL)]
 TokenFile = Annotated[Path | None, _option("--token-file", "FILE", "Holds its token for writes.", type=Path)]
 TlsCa = Annotated[
     Path | None,
@@ -28,10 +34,61 @@ TlsCa = Annotated[
         "--tls-ca", "FILE", "Trust these certificates (PEM) for https, in place of the system's.", type=Path
     ),
 ]
+Since = Annotated[
+    str | None,
+    option("--since", "WHEN", "Only what was going on since then: a span such as 7d, or an ISO time."),
+]
+Limit = Annotated[int | None, option("--limit", "N", "At most this many.", type=click.IntRange(1, 10**9))]
 
 
 def retry_for(default: str, help: str) -> click.Option:
     return option("--retry-for", "TIME", help, default=default, variable=True, parse=parse.duration_s)
+
+
+@dataclass(frozen=True)
+class Api:
+    url: From
+    token_file: TokenFile
+    tls_ca: TlsCa
+
+    def request(self, method: str, route: str, **query: object) -> bytes:
+        """A parameter that is None is left out."""
+        from jitterscope.daemon.client import Client
+
+        given = {name: value for name, value in query.items() if value is not None}
+        route += f"?{urlencode(given, errors='replace', quote_via=quote)}" * bool(given)
+        with closing(Client(self.url, token_file=self.token_file, tls_ca=self.tls_ca)) as client:
+            return client.request(method, route)
+
+    def call(self, method: str, route: str, answer_type: type[T], **query: object) -> tuple[bytes, T]:
+        """The answer as it came, with any fields that this release does not know, and decoded."""
+        import msgspec
+
+        answer = self.request(method, route, **query)
+        try:
+            return answer, msgspec.json.decode(answer, type=answer_type)
+        except (ValueError, msgspec.DecodeError):
+            raise self.not_understood() from None
+
+    def not_understood(self) -> InputError:
+        return InputError(f"cannot read the answer of {self.url}; is it a jitterscope daemon?")
+
+
+def date(time_ns: int | None) -> str:
+    """Empty if the clock tells no date.
+
+    >>> date(1_700_000_000 * 10**9), date(12 * 10**9)
+    ('2023-11-14 22:13 UTC', '')
+    """
+    if time_ns is None or time_ns < 10**18:
+        return ""
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(time_ns // 10**9))
+
+
+def write_json(answer: bytes) -> None:
+    import json
+
+    print(json.dumps(json.loads(answer), indent=2))
 
 
 @dataclass(frozen=True)

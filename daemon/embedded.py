@@ -5,13 +5,16 @@ import logging
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from jitterscope.daemon.history.entries import Entry
+from jitterscope.daemon.history.retention import Retention
+from jitterscope.daemon.history.store import History
 from jitterscope.daemon.host import (
     CoreError,
     OverLimitError,
@@ -25,6 +28,7 @@ from jitterscope.daemon.store import Store
 from jitterscope.events import codec
 from jitterscope.events.errors import InputError
 from jitterscope.events.records import Accept, Record, Tick
+from jitterscope.events.source import Source
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.measure.stats.backend import Backend, NumpyAccumulator
 from jitterscope.processors.settings import Settings
@@ -56,8 +60,9 @@ class EmbeddedHost:
         backend: Backend = NumpyAccumulator,
         max_disk_bytes: int = 2**30,
         max_backlog_bytes: int = 16 * 2**20,
+        retention: Retention | None = None,
     ) -> None:
-        self._open = lambda: Store(data_dir, settings, max_disk_bytes, backend)
+        self._open = lambda: Store(data_dir, settings, max_disk_bytes, backend, retention)
         self._max_backlog_bytes = max_backlog_bytes
         self._backlog_bytes = 0
         self._writes: deque[_Task] = deque()
@@ -116,6 +121,22 @@ class EmbeddedHost:
         if not self._reading:
             raise UnavailableError(_BEHIND)  # zeros would look like a reset of every counter
         return replace(self._reading, backlog_bytes=self._backlog_bytes, disk_bytes=self._store.size_bytes)
+
+    def history(self) -> History:
+        if self._stopping:
+            raise UnavailableError(self.trouble())
+        return self._store.history
+
+    def owns(self, job: str) -> bool:
+        return True
+
+    async def record(self, entry: Entry) -> None:
+        history = self.history()
+        await asyncio.to_thread(history.put, [(entry, time.time_ns())])
+        await asyncio.to_thread(history.sync)
+
+    def recent_batches(self, source: Source, place: int) -> AsyncGenerator[list[bytes], None]:
+        return self._store.recent.batches(source.key)
 
     def _ask(self, queue: deque[_Task], work: Callable[[], T]) -> asyncio.Future[T]:
         if self._stopping or len(queue) >= _MAX_WAITING:
@@ -233,6 +254,7 @@ class EmbeddedHost:
             jobs=core.stage2.jobs(),
             findings=core.stage2.findings(),
             kernels={key: tally.kernels for key, tally in tallies.items()},
+            blamed_ns=core.stage2.blamed(),
             skipped_by_job=by_job,
             skipped=Counter(core.stage1.skipped) + Counter(core.stage2.skipped),
             refused=dict(self._refusals.counts),

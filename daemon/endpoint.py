@@ -19,6 +19,7 @@ class Endpoint:
     tls_cert: Path | None = None
     tls_key: Path | None = None
     max_request_bytes: int = 8 * 2**20
+    public_url: str | None = None
 
     def bind(self) -> socket.socket:
         """A listening socket. Clients that come before the daemon is ready wait in its queue."""
@@ -41,8 +42,13 @@ class Endpoint:
                 cause = "the port is already in use"
             raise InputError(f"cannot listen on {self.listen}: {cause}; give another --listen") from None
 
-    def url(self, port: int) -> str:
-        host = self._address()[0]
+    def page_url(self, port: int) -> str:
+        """Where other people are taken to reach it."""
+        everywhere = self._address()[0] in ("0.0.0.0", "::")
+        return self.public_url or self.url(port, socket.gethostname() if everywhere else "")
+
+    def url(self, port: int, host: str = "") -> str:
+        host = host or self._address()[0]
         return f"{'https' if self.tls_cert else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
 
     def _address(self) -> tuple[str, int]:

@@ -1,4 +1,7 @@
-"""The data folder. It holds numbered generations: `snapshot-N`, and in `log-N` the records after it."""
+"""The data folder. It holds numbered generations: `snapshot-N`, and in `log-N` the records after it.
+
+A log that no replay needs becomes `recent-N`, from which findings' traces are cut while there is room for it.
+"""
 
 import fcntl
 import os
@@ -12,7 +15,8 @@ from typing import BinaryIO, Literal
 from jitterscope.daemon import frames
 from jitterscope.events.errors import InputError
 
-Part = Literal["snapshot", "log"]
+Part = Literal["snapshot", "log", "recent"]
+_MOST_RECENT = 64
 
 
 class DataFolder:
@@ -23,6 +27,8 @@ class DataFolder:
         self._lock = _lock(path)
         self._log: BinaryIO | None = None
         self.size_bytes = self._measure()
+        """Of the snapshots and logs."""
+        self.recent_bytes = 0
         self.log_bytes = 0
         """Of the current generation."""
 
@@ -77,11 +83,23 @@ class DataFolder:
         os.fsync(self._log.fileno())
 
     def drop_before(self, generation: int) -> None:
-        for part in ("snapshot", "log"):
-            for old in self.generations(part):
-                if old < generation:
-                    self.file(part, old).unlink(missing_ok=True)
+        for old in self.generations("snapshot"):
+            if old < generation:
+                self.file("snapshot", old).unlink(missing_ok=True)
+        for old in self.generations("log"):
+            if old < generation:
+                self.file("log", old).replace(self.file("recent", old))
         self.size_bytes = self._measure()
+
+    def trim_recent(self, most_bytes: int) -> None:
+        """Keeps the newest that fit."""
+        total = self.recent_bytes = 0
+        for count, generation in enumerate(reversed(self.generations("recent"))):
+            total += (path := self.file("recent", generation)).stat().st_size
+            if total >= most_bytes or count >= _MOST_RECENT:
+                path.unlink()
+            else:
+                self.recent_bytes = total
 
     def close(self) -> None:
         try:

@@ -64,6 +64,16 @@ def read_at(file: BinaryIO, offset: int, size: int) -> bytes:
     return payload
 
 
+def read_next(file: BinaryIO, offset: int) -> tuple[bytes, int] | None:
+    """The payload of the frame there and where the next begins, or None if no whole frame is there."""
+    header = os.pread(file.fileno(), _HEADER_BYTES, offset)
+    if header[_FIELDS.size :] != _checksum(header[: _FIELDS.size]):
+        return None
+    size = _HEADER_BYTES + _FIELDS.unpack_from(header)[2]
+    payload = _payload_at(os.pread(file.fileno(), size, offset), 0, Path(file.name))
+    return None if payload is None else (payload, offset + size)
+
+
 def replace(path: Path, payload: bytes) -> None:
     """Writes a file of one frame. After a crash it is either the old file or the new one."""
     draft = path.with_name("draft-" + path.name.partition("-")[0])

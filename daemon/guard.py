@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Generic, Protocol, TypeVar
 
+from jitterscope.daemon.history.embedded import RecordedCore
+from jitterscope.daemon.history.entries import Entry
 from jitterscope.daemon.host import CoreError
 from jitterscope.daemon.joining import Reread, rejoin
 from jitterscope.events import codec
@@ -103,7 +105,7 @@ class Guard(Generic[C, R]):
         return message
 
 
-class GuardedCore(Guard[Core, Sequence[Reread]]):
+class GuardedCore(Guard[RecordedCore, Sequence[Reread]]):
     """Its records are kept as the ways to reread them: several where batches were joined."""
 
     def __init__(
@@ -117,14 +119,14 @@ class GuardedCore(Guard[Core, Sequence[Reread]]):
         self.settings = settings
         super().__init__(
             Core(settings).save() if state is None else state,
-            lambda saved: Core.load(saved, settings, backend),
+            lambda saved: RecordedCore.load(saved, settings, backend),
             lambda core, rereads: core.feed(_reread(rereads)),
             skip,
         )
 
-    def feed(self, record: Record, rereads: Sequence[Reread]) -> list[Finding]:
-        """Raises CoreError."""
-        return self.attempt(rereads, lambda core: core.feed(record))
+    def feed(self, record: Record, rereads: Sequence[Reread]) -> tuple[list[Finding], list[Entry]]:
+        """The findings that changed, and the entries for the history. Raises CoreError."""
+        return self.attempt(rereads, lambda core: (core.feed(record), core.stage2.take_entries()))
 
 
 def _reread(rereads: Sequence[Reread]) -> Record:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from jitterscope.daemon.families import Family
+from jitterscope.daemon.history.host import HistoryHost
 from jitterscope.events import codec
 from jitterscope.events.records import Batch
 from jitterscope.processors.finding import Finding
@@ -37,6 +38,8 @@ class Reading:
     findings: list[Finding] = field(default_factory=list)
     kernels: dict[tuple[str, int], int] = field(default_factory=dict)
     """By job and rank."""
+    blamed_ns: dict[tuple[str, str, str], int] = field(default_factory=dict)
+    """Lost GPU time by job, host and UUID."""
     skipped_by_job: dict[tuple[str, str], int] = field(default_factory=dict)
     """By job and reason, in stage 1."""
     skipped: dict[str, int] = field(default_factory=dict)
@@ -50,7 +53,7 @@ class Reading:
     """The host's own metrics. Each takes the place of a common one with its name."""
 
 
-class Host(Protocol):
+class Host(HistoryHost, Protocol):
     """Called on one event loop, which no method may block. Any request may raise UnavailableError."""
 
     async def start(self) -> None:
@@ -70,8 +73,6 @@ class Host(Protocol):
 
     async def accept(self, finding_id: str) -> Finding | None:
         """Accepts the finding if it is open, and returns it as it then is; None if there is none."""
-
-    async def findings(self) -> list[Finding]: ...
 
     async def jobs(self, history: bool = False) -> list[JobView]: ...
 

@@ -26,7 +26,7 @@ def job_families(reading: Reading, kernel_series: int | None) -> Iterator[Family
     yield from _sources(runs)
     yield from _kernels(reading.jobs, kernel_series)
     yield from _findings(reading)
-    yield from _costs(reading.jobs)
+    yield from _costs(reading.jobs, reading.blamed_ns)
 
 
 @lru_cache(maxsize=2**15)
@@ -165,7 +165,7 @@ def _findings(reading: Reading) -> Iterator[Family]:
     )
 
 
-def _costs(jobs: list[JobView]) -> Iterator[Family]:
+def _costs(jobs: list[JobView], blamed_ns: Mapping[tuple[str, str, str], int]) -> Iterator[Family]:
     """These begin at 0, as `increase` never sees the value that a counter first appears with."""
     causes = dict.fromkeys([*(cause.name for cause in CAUSES), UNEXPLAINED], 0)
     yield family(
@@ -174,16 +174,19 @@ def _costs(jobs: list[JobView]) -> Iterator[Family]:
         "job_name cause",
         {(job.job, cause): ns / 1e9 for job in jobs for cause, ns in (causes | job.lost_gpu_ns).items()},
     )
-    blamed: dict[tuple[str, str], float] = {}
-    for job in jobs:
-        uuids = {_gpu(source.gpu)[1] for run in current_runs(job) for source in run.sources} - {""}
-        for uuid in sorted(uuids | job.blamed_gpu_ns.keys()):
-            blamed[job.job, uuid] = job.blamed_gpu_ns.get(uuid, 0) / 1e9
+    blamed = {
+        (job.job, source.host, _gpu(source.gpu)[1]): 0.0
+        for job in jobs
+        for run in current_runs(job)
+        for source in run.sources
+        if source.host or _gpu(source.gpu)[1]
+    }
+    shown = {job.job for job in jobs}
     yield family(
         "blamed_gpu_seconds_total",
         "GPU time that a job has lost through findings that blame this GPU.",
-        "job_name UUID",
-        blamed,
+        "job_name host UUID",
+        blamed | {key: ns / 1e9 for key, ns in blamed_ns.items() if key[0] in shown},
     )
 
 

@@ -1,7 +1,7 @@
 """The answer to /metrics, and the pipeline's own health. docs/metrics.md lists them."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import get_args
 
 import prometheus_client as prometheus
@@ -31,12 +31,14 @@ class Metrics:
         self.writes: Counter[str] = Counter(dict.fromkeys(_WRITES, 0))
         self.watched_files: Counter[str] = Counter(dict.fromkeys(_FILES, 0))
         self.watched_skipped: Counter[str] = Counter()
+        self.history_families: Callable[[], Iterable[Family]] = tuple
         self._process = prometheus.ProcessCollector(registry=None)
 
     def render(self, reading: Reading, ready: bool) -> bytes:
         families = [
             *job_families(reading, self._kernel_series),
             *self._health(reading, ready),
+            *self.history_families(),
             *reading.families,
         ]
         families += self._deadlines.families(reading.jobs)

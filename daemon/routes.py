@@ -11,7 +11,9 @@ from aiohttp.typedefs import Handler
 
 from jitterscope.daemon import live_page, metrics
 from jitterscope.daemon.connections import Connections
+from jitterscope.daemon.history.routes import HistoryRoutes, NotFoundError
 from jitterscope.daemon.host import CoreError, Host, OverLimitError, UnavailableError
+from jitterscope.daemon.runbook import runbook_page
 from jitterscope.daemon.uploads import TooLargeError, Uploads
 from jitterscope.events import codec
 from jitterscope.events.errors import InputError
@@ -26,7 +28,7 @@ _RESULTS = {
     500: "core_error",
     503: "unavailable",
 }
-_STATUSES = {InputError: 400, CoreError: 422, OverLimitError: 429, UnavailableError: 503}
+_STATUSES = {InputError: 400, NotFoundError: 404, CoreError: 422, OverLimitError: 429, UnavailableError: 503}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
@@ -40,6 +42,7 @@ class Routes:
         max_request_bytes: int,
     ) -> None:
         self._host = host
+        self._history = HistoryRoutes(host)
         self._metrics = counts
         self._token = token
         self._connections = connections
@@ -53,7 +56,8 @@ class Routes:
                 web.get("/healthz", self._health),
                 web.get("/readyz", self._readiness),
                 web.get("/metrics", self._scrape),
-                web.get("/api/v1/findings", self._findings),
+                web.get("/runbook", self._runbook),
+                *self._history.routes(),
                 web.get("/api/v1/jobs", self._jobs),
                 web.post("/api/v1/batches", self._submit),
                 web.post("/api/v1/findings/{id}/accept", self._accept),
@@ -72,7 +76,7 @@ class Routes:
                 response = _error(401, "the bearer token is missing or wrong; give it with --token-file")
             else:
                 response = await handler(request)
-        except (InputError, CoreError, OverLimitError, UnavailableError) as error:
+        except (InputError, NotFoundError, CoreError, OverLimitError, UnavailableError) as error:
             response = _error(next(s for kind, s in _STATUSES.items() if isinstance(error, kind)), str(error))
         except web.HTTPMethodNotAllowed as error:
             response = _error(405, f"this route takes only {', '.join(sorted(error.allowed_methods))}")
@@ -112,8 +116,10 @@ class Routes:
         body = await asyncio.to_thread(self._metrics.render, reading, not self._host.trouble())
         return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
 
-    async def _findings(self, request: web.Request) -> web.Response:
-        return _json({"findings": await self._host.findings()})
+    async def _runbook(self, request: web.Request) -> web.Response:
+        return web.Response(
+            body=await asyncio.to_thread(runbook_page), content_type="text/html", charset="utf-8"
+        )
 
     async def _jobs(self, request: web.Request) -> web.Response:
         return _json({"jobs": await self._host.jobs(request.query.get("history") in ("1", "true"))})
@@ -141,9 +147,10 @@ class Routes:
         # Browsers name an origin on every POST, and curl needs no header.
         if "Origin" in request.headers and request.content_type != "application/json":
             return _error(415, "a request from a browser must have the content type application/json")
-        finding = await self._host.accept(request.match_info["id"])
-        if finding is None:
-            return _error(404, "there is no finding with that id; `jitterscope findings` lists them")
+        finding = await self._host.accept(finding_id := request.match_info["id"])
+        finding = finding or await self._history.finding(finding_id)
+        if finding.state == "open":
+            raise UnavailableError("the core does not hold that finding at present")
         if finding.state != "accepted":
             return _error(409, f"only an open finding can be accepted, and this one has {finding.state}")
         return _json(finding)

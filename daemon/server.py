@@ -13,8 +13,10 @@ from aiohttp.http import HttpProcessingError
 
 from jitterscope.daemon.connections import Connections, connection_limit
 from jitterscope.daemon.endpoint import Endpoint
+from jitterscope.daemon.history.services import HistoryServices
 from jitterscope.daemon.host import Host
 from jitterscope.daemon.metrics import Metrics
+from jitterscope.daemon.notify.webhook import Webhook
 from jitterscope.daemon.routes import Routes
 from jitterscope.daemon.security import read_token, server_tls
 from jitterscope.daemon.watch.watcher import Watcher
@@ -41,7 +43,9 @@ class Daemon:
         watcher: Watcher | None = None,
         deadlines_ns: Mapping[str, int] | None = None,
         kernel_series: int | None = None,
+        webhook: Webhook | None = None,
     ) -> None:
+        self._webhook = webhook
         self._metrics = Metrics(deadlines_ns, kernel_series)
         self._host = host
         self._endpoint = endpoint
@@ -110,7 +114,9 @@ class Daemon:
         stack.push_async_callback(runner.cleanup)
         assert runner.server
         stack.callback(listener.close)  # first, so that no client waits in its queue while the daemon saves
-        loops = [connections.accept(listener, runner.server, tls), connections.expire()]
+        services = HistoryServices(self._host, self._webhook, endpoint.page_url(listener.getsockname()[1]))
+        metrics.history_families = services.families
+        loops = [*services.loops(), connections.accept(listener, runner.server, tls), connections.expire()]
         if self._watcher:
             loops.append(self._watcher.run(self._host, metrics))
         for task in map(asyncio.create_task, loops):

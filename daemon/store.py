@@ -9,14 +9,17 @@ from pathlib import Path
 import msgspec
 
 from jitterscope.daemon import frames
+from jitterscope.daemon.evidence.logs import RecentLogs
 from jitterscope.daemon.folder import DataFolder
 from jitterscope.daemon.guard import GuardedCore
+from jitterscope.daemon.history.embedded import HistoryWriter, RecordedCore
+from jitterscope.daemon.history.retention import Retention
+from jitterscope.daemon.history.store import History
 from jitterscope.daemon.host import CoreError, HostLoss, UnavailableError
 from jitterscope.daemon.joining import Joiner, Part, Reread, Saved, join
 from jitterscope.events import codec
 from jitterscope.events.errors import FutureVersionError, InputError, SchemaError
 from jitterscope.events.records import Batch, Record, Tick
-from jitterscope.processors.core import Core
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.measure.stats.backend import Backend, NumpyAccumulator
 from jitterscope.processors.settings import Settings
@@ -47,7 +50,12 @@ class Store:
     _guarded: GuardedCore
 
     def __init__(
-        self, path: Path, settings: Settings, max_bytes: int, backend: Backend = NumpyAccumulator
+        self,
+        path: Path,
+        settings: Settings,
+        max_bytes: int,
+        backend: Backend = NumpyAccumulator,
+        retention: Retention | None = None,
     ) -> None:
         self.losses: dict[HostLoss, int] = {}
         self.trouble: str | None = None
@@ -58,22 +66,27 @@ class Store:
         self._generation = self._snapshot_bytes = 0
         self._work_s = self._snapshot_s = self._snapshot_cpu_s = self._snapshot_at = 0.0
         self._folder = DataFolder(path)
+        self.recent = RecentLogs(self._folder)
         try:
+            self.history = History(path, retention or Retention())
+            self._history_writer = HistoryWriter(self.history, lambda: self.core.stage2.findings())
             self._recover(settings)
         except BaseException as error:
             self._folder.close()
+            if isinstance(error, FutureVersionError):
+                raise _untouched(path, error) from None
             if isinstance(error, OSError):
                 raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
             raise
         self.snapshot()
 
     @property
-    def core(self) -> Core:
+    def core(self) -> RecordedCore:
         return self._guarded.core
 
     @property
     def size_bytes(self) -> int:
-        return self._folder.size_bytes
+        return self._folder.size_bytes + self._folder.recent_bytes
 
     def write(self, record: Record, data: bytes) -> list[Finding]:
         """Logs a record, which is durable after `sync`, and applies it now or joined to later ones.
@@ -84,23 +97,29 @@ class Store:
             self._make_room(len(data))
         if not self._broken:
             try:
-                reread = self._folder.append(data)
+                offset, reread = self._folder.log_bytes, self._folder.append(data)
             except OSError as error:
                 self._break(error)
         if self._broken:
             raise UnavailableError(self.trouble)
+        if isinstance(record, Batch):
+            self.recent.note(record.source.key, offset)
         return self._feed(record, data, reread)
 
     def sync(self) -> None:
         if not self._broken:
             try:
-                return self._folder.sync()
+                self._folder.sync()
+                return self._history_writer.write()
             except OSError as error:
                 self._break(error)
         raise UnavailableError(self.trouble)
 
     def maintain(self) -> None:
         """Takes a snapshot if one is due. Call it often."""
+        if self._history_writer.waiting:  # from a tick
+            with suppress(UnavailableError):
+                self.sync()
         age_s = time.monotonic() - self._snapshot_at
         if self._broken:
             due = age_s > max(0.5, 5 * self._snapshot_s)
@@ -129,8 +148,11 @@ class Store:
             _Snapshot(self._guarded.settings, self.losses, core, self._joiner.save())
         )
         try:
+            self._history_writer.sync()
             previous, self._generation = self._generation, self._folder.begin(data)
+            self.recent.begin(self._generation)
             self._folder.drop_before(previous)
+            self._folder.trim_recent(self._room_for_recent(len(data)))
         except OSError as error:
             self._break(error)
         else:
@@ -142,6 +164,7 @@ class Store:
         self._snapshot_s, self._snapshot_cpu_s = self._snapshot_at - began, time.thread_time() - began_cpu
 
     def close(self) -> None:
+        self.history.close()
         self._folder.close()
 
     def _recover(self, settings: Settings) -> None:
@@ -215,10 +238,21 @@ class Store:
             for group in groups:
                 with suppress(CoreError):  # the guard has reported and counted it
                     batch = join([part.batch for part in group])
-                    findings += self._guarded.feed(batch, [part.reread for part in group])
-            return findings + self._guarded.feed(record, [reread]) if alone else findings
+                    findings += self._apply(batch, [part.reread for part in group])
+            return findings + self._apply(record, [reread]) if alone else findings
         finally:
             self._work_s += time.thread_time() - began
+
+    def _apply(self, record: Record, rereads: list[Reread]) -> list[Finding]:
+        findings, entries = self._guarded.feed(record, rereads)
+        self._history_writer.waiting += entries
+        return findings
+
+    def _room_for_recent(self, snapshot_bytes: int) -> int:
+        """What is left once the next log and snapshot have all that they may need."""
+        folder = self._folder
+        left = self._max_bytes * 3 // 4 - folder.size_bytes - 2 * snapshot_bytes
+        return min(left, self._max_bytes // 2, (folder.free_bytes() + folder.recent_bytes) // 4)
 
     def _make_room(self, size: int) -> None:
         def fits() -> bool:  # with the next snapshot, which is written before an old one goes
@@ -229,6 +263,7 @@ class Store:
         if not fits() and not self._broken:
             with suppress(OSError):
                 self._folder.drop_before(self._generation)
+                self._folder.trim_recent(0)
         if self._broken:
             return
         if not fits():
@@ -238,6 +273,8 @@ class Store:
 
     def _break(self, error: OSError) -> None:
         self._broken = True
+        with suppress(OSError):
+            self._folder.trim_recent(0)
         self._report(f"cannot write to the data folder {self._folder.path}: {error.strerror}")
 
     def _report(self, trouble: str | None) -> None:

@@ -1,65 +1,71 @@
-"""`jitterscope findings` and `jitterscope findings accept`"""
+"""`jitterscope findings`, `findings accept` and `findings trace`"""
 
 import shutil
 import textwrap
-from contextlib import closing
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
 
-from jitterscope.cli import options, remote
-from jitterscope.cli.declare import argument, command, group
-from jitterscope.events.errors import InputError
+from jitterscope.cli import options, output, remote
+from jitterscope.cli.declare import argument, command, group, option
+from jitterscope.cli.paths import CONVERTED, check_paths
 from jitterscope.events.text import printable
 
 if TYPE_CHECKING:
     from jitterscope.processors.finding import Finding
 
-T = TypeVar("T")
+_filter = partial(option, heading="Filters")
+Id = Annotated[str, argument("ID", "The finding, as `jitterscope findings` lists it.")]
 
 
 @dataclass(frozen=True)
-class Api:
-    url: remote.From
-    token_file: remote.TokenFile
-    tls_ca: remote.TlsCa
+class Filters:
+    """Each field is a parameter of the route."""
 
-    def call(self, method: str, route: str, answer_type: type[T]) -> tuple[str, T]:
-        """The answer as it came, with any fields that this release does not know, and decoded."""
-        import json
-
-        import msgspec
-
-        from jitterscope.daemon.client import Client
-
-        with closing(Client(self.url, token_file=self.token_file, tls_ca=self.tls_ca)) as client:
-            answer = client.request(method, route)
-        try:
-            return json.dumps(json.loads(answer), indent=2), msgspec.json.decode(answer, type=answer_type)
-        except (ValueError, msgspec.DecodeError):
-            raise InputError(f"cannot read the answer of {client.url}; is it a jitterscope daemon?") from None
+    job: Annotated[str | None, _filter("--job", "NAME", "Only this job's.")]
+    host: Annotated[str | None, _filter("--host", "NAME", "Only those that blame this host.")]
+    cause: Annotated[str | None, _filter("--cause", "CAUSE", "Only those with this cause, such as thermal.")]
+    state: Annotated[str | None, _filter("--state", "STATE", "Only open, recovered, accepted or ended ones.")]
+    since: remote.Since
+    limit: remote.Limit
+    after: Annotated[str | None, option("--after", "NEXT", "Go on where an answer with --limit ended.")]
+    order: Annotated[
+        str | None,
+        option("--order", "ORDER", "By job and then time, or newest first: job or newest.", unset="job"),
+    ]
 
 
 @group
-def findings(api: Api, json: options.Json) -> None:
+def findings(filters: Filters, json: options.Json, api: remote.Api) -> None:
     """List a daemon's findings, the open ones first.
 
-    Example:
+    Examples:
       jitterscope findings --from http://127.0.0.1:9470
+      jitterscope findings --host node-7 --since 30d
+      jitterscope findings --order newest --limit 20
     """
+    import msgspec
+
     from jitterscope.processors.finding import Finding
 
-    text, answer = api.call("GET", "/api/v1/findings", dict[str, list[Finding]])
-    found = sorted(answer.get("findings", []), key=lambda one: (one.state != "open", one.job, one.start_ns))
-    print(text if json else "\n\n".join(map(_describe, found)) or "No findings.")
+    class Answer(msgspec.Struct):
+        findings: list[Finding]
+        next: str | None = None
+
+    body, answer = api.call("GET", "/api/v1/findings", Answer, **asdict(filters))
+    if json:
+        return remote.write_json(body)
+    found = sorted(answer.findings, key=lambda one: one.state != "open")
+    print("\n\n".join(map(_describe, found)) or "No findings.")
+    if answer.next:
+        output.tell(f"There are more: add --after {answer.next}")
+    return None
 
 
 @command
-def accept(
-    id: Annotated[str, argument("ID", "The finding, as `jitterscope findings` lists it.")],
-    api: Api,
-    json: options.Json,
-) -> None:
+def accept(id: Id, api: remote.Api, json: options.Json) -> None:
     """Take an open finding as the new normal, ending its alert.
 
     Example:
@@ -67,17 +73,56 @@ def accept(
     """
     from jitterscope.processors.finding import Finding
 
-    route = f"/api/v1/findings/{quote(id.strip(), safe='', errors='replace') or '-'}/accept"
-    text, finding = api.call("POST", route, Finding)
-    print(text if json else printable(f"Accepted {finding.id} as the new normal of job {finding.job}."))
+    body, finding = api.call("POST", _route(id, "accept"), Finding)
+    if json:
+        remote.write_json(body)
+    else:
+        print(printable(f"Accepted {finding.id} as the new normal of job {finding.job}."))
+
+
+@command
+def trace(
+    id: Id,
+    path: Annotated[
+        Path, option("-o --output", "FILE", "It is zipped if its name ends in .gz.", type=Path, required=True)
+    ],
+    api: remote.Api,
+) -> None:
+    """Save the steps around a finding's onset as a trace.
+
+    Perfetto opens it, and `analyze` reads it.
+
+    Example:
+      jitterscope findings trace 60e23910fca87f27 -o finding.json
+    """
+    import gzip
+    import zlib
+
+    from jitterscope.analysis.output import replacing
+
+    check_paths([], (path, CONVERTED))
+    answer = api.request("GET", _route(id, "trace"))
+    try:
+        text = gzip.decompress(answer)
+    except (OSError, EOFError, zlib.error):
+        raise api.not_understood() from None
+    with replacing(path) as out:
+        out.write(text)
+    output.tell(f"Wrote {path}; open it at ui.perfetto.dev")
 
 
 findings.add_command(accept)
-findings.subcommand_metavar = "[accept ID]"
+findings.add_command(trace)
+findings.subcommand_metavar = "[accept ID | trace ID]"
+
+
+def _route(finding_id: str, action: str) -> str:
+    return f"/api/v1/findings/{quote(finding_id.strip(), safe='', errors='replace') or '-'}/{action}"
 
 
 def _describe(finding: "Finding") -> str:
     head = f"{finding.id}  {finding.state}  {finding.kind} ({finding.cause})  job {finding.job}"
+    head += f"  {when}" if (when := remote.date(finding.start_ns)) else ""
     body = [finding.summary, *([finding.advice] if finding.state == "open" else [])]
     wrapper = textwrap.TextWrapper(
         max(40, shutil.get_terminal_size().columns),

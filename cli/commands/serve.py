@@ -11,6 +11,7 @@ import click
 
 from jitterscope.cli import options, parse
 from jitterscope.cli.declare import command, option
+from jitterscope.cli.history import Keeping, Notifying
 from jitterscope.cli.judging import AdoptNs, Judging, Stats
 from jitterscope.cli.kafka import Kafka, NewTopics, SessionS
 from jitterscope.cli.signals import stop_on_signals
@@ -79,7 +80,9 @@ def serve(
     ],
     data_dir: Annotated[
         Path | None,
-        _option("--data-dir", "DIR", "Holds the log and snapshots.", type=Path, unset=options.STATE_DIR),
+        _option(
+            "--data-dir", "DIR", "Holds the log, snapshots and history.", type=Path, unset=options.STATE_DIR
+        ),
     ],
     watch: Annotated[
         Path | None,
@@ -122,6 +125,8 @@ def serve(
     stats: Stats,
     security: Security,
     limits: Limits,
+    keeping: Keeping,
+    notifying: Notifying,
     kafka: Kafka,
     session_s: SessionS,
     topics: NewTopics,
@@ -154,12 +159,18 @@ def serve(
         from jitterscope.daemon.kafka.host import KafkaHost
         from jitterscope.daemon.kafka.options import Options
 
-        host = KafkaHost(Options(access, settings, topics.layout(), backend, session_s))
+        host = KafkaHost(Options(access, settings, topics.layout(), backend, session_s, keeping.retention()))
         place = f"as a worker on the topics {access.prefix}-* at {access.brokers}"
         if watch:
             _make_folder(data_dir)
     else:
-        host = EmbeddedHost(data_dir, settings, backend=backend, max_disk_bytes=limits.disk_bytes)
+        host = EmbeddedHost(
+            data_dir,
+            settings,
+            backend=backend,
+            max_disk_bytes=limits.disk_bytes,
+            retention=keeping.retention(),
+        )
         place = f"with data in {data_dir}"
     daemon = Daemon(
         host,
@@ -170,10 +181,12 @@ def serve(
             security.tls_cert,
             security.tls_key,
             limits.request_bytes,
+            notifying.public_url,
         ),
         Watcher(watch, data_dir, settle_s=settle_s, comm_patterns=comm_patterns) if watch else None,
         deadlines_ns,
         limits.kernel_series,
+        notifying.webhook(),
     )
     log_to_stderr(as_json=log_format == "json", level=log_level)
     log = logging.getLogger(__name__)

@@ -50,6 +50,7 @@ def source_of(
         host=_label(host),
         gpu=gpu or str(device),
         group=_label(variables.get("JITTERSCOPE_GROUP", "")),
+        label=_label(variables.get("JITTERSCOPE_LABEL", "").strip()),
         model=model,
         world=world,
         roster=world,

@@ -4,25 +4,32 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Coroutine
+from collections.abc import AsyncGenerator, Coroutine
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import aclosing, suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
+from aiokafka import TopicPartition
 from aiokafka.errors import MessageSizeTooLargeError
 
 from jitterscope.daemon.client import UnreachableError
+from jitterscope.daemon.history.entries import Entry
+from jitterscope.daemon.history.kafka import HistoryCopy, messages_of, recent_values
+from jitterscope.daemon.history.store import History
 from jitterscope.daemon.host import Reading, UnavailableError, decode_batch
 from jitterscope.daemon.kafka import metrics, topics, wire
 from jitterscope.daemon.kafka.app import KAFKA_ERRORS, explain, log_loop_error, run_on
 from jitterscope.daemon.kafka.cluster_view import ClusterView, job_key
 from jitterscope.daemon.kafka.options import Options
+from jitterscope.daemon.kafka.outbox import Headers
 from jitterscope.daemon.kafka.partition import Partition
 from jitterscope.daemon.kafka.splitting import split
 from jitterscope.daemon.kafka.topics import MAX_VALUE_BYTES, PORTABLE_VALUE_BYTES, Topic
 from jitterscope.daemon.kafka.worker import Worker
 from jitterscope.events.errors import InputError
 from jitterscope.events.records import Accept
+from jitterscope.events.source import Source
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.views import JobView
 
@@ -45,6 +52,7 @@ class KafkaHost:
         self._stopping = threading.Event()
         self._worker: Worker | None = None
         self._last_cluster = ClusterView()
+        self._copy = HistoryCopy(options.retention)
         self._fault: str | None = None
         self._joining = _JOINING
         self._backlog_bytes = 0
@@ -59,6 +67,7 @@ class KafkaHost:
     async def stop(self) -> None:
         self._stopping.set()
         await asyncio.to_thread(self._thread.join, _ANSWER_S)
+        await asyncio.to_thread(self._copy.history.close)
 
     def alive(self) -> bool:
         return self._thread.is_alive()
@@ -84,10 +93,10 @@ class KafkaHost:
             self._backlog_bytes -= len(data)
 
     async def accept(self, finding_id: str) -> Finding | None:
-        key, deadline = finding_id.encode(errors="replace"), time.monotonic() + _ANSWER_S
-        if (finding := self._cluster().findings.get(key)) and finding.state == "open":
+        history, deadline = self.history(), time.monotonic() + _ANSWER_S
+        if (finding := await asyncio.to_thread(history.finding, finding_id)) and finding.state == "open":
             await self._write(Topic.SUMMARIES, finding.job, wire.encode(Accept(finding.job, finding.id)))
-        while (finding := self._cluster().findings.get(key)) and finding.state == "open":
+        while (finding := await asyncio.to_thread(history.finding, finding_id)) and finding.state == "open":
             if time.monotonic() > deadline:
                 raise UnavailableError("the finding will be accepted once its job's worker has caught up")
             await asyncio.sleep(0.05)
@@ -126,6 +135,33 @@ class KafkaHost:
             {one: figures[one] for one in exportable() if one in figures}, held, self._backlog_bytes
         )
 
+    def history(self) -> History:
+        if not self._copy.whole or self._stopping.is_set():
+            raise UnavailableError(self.trouble() or _JOINING)
+        return self._copy.history
+
+    def owns(self, job: str) -> bool:
+        if not (worker := self._worker) or self.trouble():
+            return False
+        number = topics.partition_of(job, worker.partitions)
+        return any(one.number == number for one in worker.owned.exportable(Topic.SUMMARIES))
+
+    async def record(self, entry: Entry) -> None:
+        for one in messages_of(entry):
+            await self._produce(self._writer(), Topic(one.topic), 0, one.key, one.value, one.headers)
+        await asyncio.to_thread(self.history().put, [(entry, time.time_ns())])
+
+    async def recent_batches(self, source: Source, place: int) -> AsyncGenerator[list[bytes], None]:
+        access, number = self._options.access, topics.partition_of(source.route, self._writer().partitions)
+        partition = TopicPartition(Topic.EVENTS.under(access.prefix), number)
+        try:
+            async with aclosing(recent_values(access, partition, source.route.encode(), place)) as groups:
+                async for group in groups:
+                    yield group
+        except KAFKA_ERRORS as error:
+            log.warning("cannot read a finding's events back from Kafka: %s; trying again", explain(error))
+            raise UnavailableError(explain(error)) from None
+
     def _cluster(self) -> ClusterView:
         """While the broker is away, what was last known."""
         worker = self._worker
@@ -136,11 +172,21 @@ class KafkaHost:
         return self._last_cluster
 
     async def _write(self, topic: Topic, key: str, value: bytes) -> None:
+        worker = self._writer()
+        await self._produce(
+            worker, topic, topics.partition_of(key, worker.partitions), key.encode(), value, []
+        )
+
+    def _writer(self) -> Worker:
         worker = self._worker
         if self._fault or not worker or (worker.owned.lease.term is None and not worker.was_ready):
             raise UnavailableError(self.trouble() or _JOINING)
-        partition = topics.partition_of(key, worker.partitions)
-        writing = self._on_worker(worker, worker.produce(topic, partition, key.encode(), value, []))
+        return worker
+
+    async def _produce(
+        self, worker: Worker, topic: Topic, partition: int, key: bytes, value: bytes, headers: Headers
+    ) -> None:
+        writing = self._on_worker(worker, worker.produce(topic, partition, key, value, headers))
         await asyncio.wait([writing], timeout=_ANSWER_S)
         if (
             writing.done()
@@ -162,9 +208,10 @@ class KafkaHost:
 
     def _supervise(self) -> None:
         missed_once: set[object] = set()
+        layout = replace(self._options.layout, history=self._options.retention)
         while not self._stopping.is_set():
             try:
-                partitions = topics.prepare(self._options.access, self._options.layout)
+                partitions = topics.prepare(self._options.access, layout)
             except Exception as error:
                 if not self._checked.done() and not isinstance(error, UnreachableError):
                     return self._checked.set_exception(error)
@@ -187,7 +234,7 @@ class KafkaHost:
         return None
 
     async def _run_worker(self, partitions: int, missed_once: set[object]) -> None:
-        self._worker = worker = Worker(self._options, partitions, missed_once)
+        self._worker = worker = Worker(self._options, partitions, missed_once, self._copy)
         watching = asyncio.create_task(self._watch(worker))
         try:
             await worker.run(self._stopping.is_set)

@@ -36,6 +36,7 @@ class PartitionFigures:
     kernels: dict[tuple[str, int], int] = field(default_factory=dict)
     jobs: list[JobView] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    blamed_ns: dict[tuple[str, str, str], int] = field(default_factory=dict)
 
 
 def figures_of(partition: Partition[Any]) -> PartitionFigures:
@@ -47,7 +48,9 @@ def figures_of(partition: Partition[Any]) -> PartitionFigures:
         "dead_letters": dict.fromkeys(REASONS, 0) | partition.dead_letters,
     }
     if not isinstance(partition.core, Stage1Adapter):
-        return PartitionFigures(counters, jobs=stage.jobs(), findings=stage.findings())
+        return PartitionFigures(
+            counters, jobs=stage.jobs(), findings=stage.findings(), blamed_ns=stage.blamed()
+        )
     tallies = stage.tallies()
     by_job: Counter[tuple[str, str]] = Counter()
     for (job, _), tally in tallies.items():
@@ -66,6 +69,7 @@ def reading(
         jobs=[job for one in figures.values() for job in one.jobs],
         findings=[finding for one in figures.values() for finding in one.findings],
         kernels={key: count for one in figures.values() for key, count in one.kernels.items()},
+        blamed_ns={key: ns for one in figures.values() for key, ns in one.blamed_ns.items()},
         backlog_bytes=backlog_bytes,
         families=[lag, *_counters(figures)],
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from jitterscope.daemon.history.retention import Retention
 from jitterscope.daemon.kafka.access import Access
 from jitterscope.daemon.kafka.topics import Layout
 from jitterscope.processors.measure.stats.backend import Backend, NumpyAccumulator
@@ -15,3 +16,4 @@ class Options:
     layout: Layout = field(default_factory=Layout)
     backend: Backend = NumpyAccumulator
     session_s: float = 6.0
+    retention: Retention = field(default_factory=Retention)

@@ -3,8 +3,10 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
+from itertools import groupby
 from typing import Any
 
+from jitterscope.daemon.history.kafka import Message, messages_of
 from jitterscope.daemon.kafka import wire
 from jitterscope.daemon.kafka.partition import Partition
 from jitterscope.daemon.kafka.stages import Output
@@ -26,6 +28,7 @@ class Outbox:
         self._deliver = deliver
         self._pieces: dict[int, list[SummaryPart]] = defaultdict(list)
         self._letters: list[tuple[bytes | None, bytes, Headers]] = []
+        self._entries: dict[tuple[str, bytes], Message] = {}
         self._waiting_bytes = 0
         self._wake = asyncio.Event()
         self._delivered = asyncio.Event()
@@ -33,9 +36,14 @@ class Outbox:
 
     def put(self, partition: Partition[Any], outputs: list[Output]) -> None:
         """Takes the partition's dead letters too."""
-        for destination, piece in outputs:
-            self._pieces[destination].append(piece)
-            self._waiting_bytes += len(piece.data)
+        for output in outputs:
+            if isinstance(output, tuple):
+                self._pieces[output[0]].append(output[1])
+                self._waiting_bytes += len(output[1].data)
+            else:
+                for message in messages_of(output):
+                    self._entries[message.topic, message.key] = message
+                    self._waiting_bytes += len(message.value)
         for letter in partition.letters:
             about = {
                 "reason": letter.reason,
@@ -69,12 +77,24 @@ class Outbox:
             self._wake.clear()
             pieces, letters, delivered = self._pieces, self._letters, self._delivered
             self._pieces, self._letters, self._delivered = defaultdict(list), [], asyncio.Event()
-            self._waiting_bytes = 0
+            entries, self._entries, self._waiting_bytes = list(self._entries.values()), {}, 0
             await asyncio.gather(
+                self._send_entries(entries),
                 *(self._send(destination, own) for destination, own in pieces.items()),
                 *(self._deliver(Topic.DEAD_LETTERS, 0, *letter) for letter in letters),
             )
             delivered.set()
+
+    async def _send_entries(self, messages: list[Message]) -> None:
+        """Attachments first, so that they are there for whoever sees their finding or run; then the drafts."""
+
+        def turn(message: Message) -> tuple[bool, bool]:
+            return message.topic == Topic.HISTORY, message.final
+
+        for _, group in groupby(sorted(messages, key=turn), turn):
+            await asyncio.gather(
+                *(self._deliver(Topic(one.topic), 0, one.key, one.value, one.headers) for one in group)
+            )
 
     async def _send(self, destination: int, pieces: list[SummaryPart]) -> None:
         """One at a time: were a later message to arrive and an earlier one fail, stage 2 would miss it."""

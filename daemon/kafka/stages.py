@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from jitterscope.daemon.history.entries import Entry
+from jitterscope.daemon.history.recorder import Recorder, split
 from jitterscope.daemon.host import decode_batch
 from jitterscope.daemon.kafka import wire
 from jitterscope.daemon.kafka.topics import partition_of
@@ -24,8 +26,8 @@ _FOR_STAGE2: msgspec.msgpack.Decoder[TickMessage | SummaryBundle | Accept] = msg
     TickMessage | SummaryBundle | Accept
 )
 
-Output = tuple[int, SummaryPart]
-"""With its partition of the summaries topic."""
+Output = tuple[int, SummaryPart] | Entry
+"""A piece with its partition of the summaries topic, or an entry of the history."""
 
 
 class StageSetup(NamedTuple):
@@ -123,15 +125,17 @@ class Stage2Adapter(_Refusing):
     """Stage 2, on the summaries topic."""
 
     def __init__(self, setup: StageSetup, saved: bytes | None = None) -> None:
-        self.stage = Stage2(setup.settings)
+        stage, recorded = Stage2(setup.settings), b""
         self._reassemblies: dict[int, _Reassembly] = {}
         if saved is not None:
-            self.stage.settings, self.stage.state, self._reassemblies = state.load(
+            saved, recorded = split(saved)
+            stage.settings, stage.state, self._reassemblies = state.load(
                 saved, tuple[Settings, Stage2State, dict[int, _Reassembly]]
             )
+        self.stage = Recorder(stage, recorded)
 
     def save(self) -> bytes:
-        return state.dump((self.stage.settings, self.stage.state, self._reassemblies))
+        return self.stage.appended_to(state.dump((self.stage.settings, self.stage.state, self._reassemblies)))
 
     def read(self, value: bytes) -> list[TickMessage | Accept | SummaryPart]:
         record = wire.decode(value, _FOR_STAGE2)
@@ -142,7 +146,7 @@ class Stage2Adapter(_Refusing):
         return list(record.pieces)
 
     def apply(self, record: TickMessage | Accept | SummaryPart, offset: int, turn: int = 0) -> list[Output]:
-        """Findings are no output: they are published from the state, so that a replay repeats none."""
+        """The findings topic is published from the state, so that a replay repeats nothing there."""
         if isinstance(record, TickMessage):
             self.stage.settings = record.settings
             self.stage.tick(Tick(record.now_ns))
@@ -152,5 +156,6 @@ class Stage2Adapter(_Refusing):
             summary = state.load(data, Summary, most_bytes=_MAX_SUMMARY_BYTES)
             if reason := self.stage.refusal(summary.source):
                 self._refusal = summary.source.job, reason
+            self.stage.place = record.place[0]
             self.stage.feed(summary)
-        return []
+        return list(self.stage.take_entries())

@@ -13,6 +13,7 @@ from kafka.admin import ConfigResource
 from kafka.partitioner import murmur2
 
 from jitterscope.daemon.client import UnreachableError
+from jitterscope.daemon.history.retention import Retention
 from jitterscope.daemon.kafka.access import Access
 from jitterscope.events.errors import InputError
 
@@ -45,6 +46,9 @@ class Topic(StrEnum):
     JOBS = "jobs"
     PROGRESS = "progress"
     DEAD_LETTERS = "dead-letters"
+    HISTORY = "history"
+    TRACES = "traces"
+    SAMPLES = "samples"
 
     def under(self, prefix: str) -> str:
         return f"{prefix}-{self}"
@@ -52,6 +56,7 @@ class Topic(StrEnum):
 
 _PARTITIONED = (Topic.EVENTS, Topic.SUMMARIES, Topic.STAGE1, Topic.STAGE2)
 _COMPACTED = (Topic.STAGE1, Topic.STAGE2, Topic.FINDINGS, Topic.JOBS)
+_OF_HISTORY = (Topic.HISTORY, Topic.TRACES, Topic.SAMPLES)
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,7 @@ class Layout:
     partitions: int | None = None
     replication: int | None = None
     retention_ms: int | None = None
+    history: Retention | None = None
 
 
 @lru_cache(2**15)
@@ -100,7 +106,7 @@ def prepare(access: Access, layout: Layout) -> int:
     return len(found[Topic.EVENTS])
 
 
-def _config(topic: Topic, replication: int, retention_ms: int) -> dict[str, object]:
+def _config(topic: Topic, replication: int, layout: Layout) -> dict[str, object]:
     config: dict[str, object] = {
         "max.message.bytes": MAX_MESSAGE_BYTES,
         "min.insync.replicas": 2 if replication >= 3 else 1,
@@ -109,6 +115,18 @@ def _config(topic: Topic, replication: int, retention_ms: int) -> dict[str, obje
         # By its own clock, a sender that is an hour ahead is refused, and one that is behind expires early.
         "message.timestamp.type": "LogAppendTime",
     }
+    if topic in _OF_HISTORY:
+        limits = _history_limits(topic, layout.history or Retention())
+        return (
+            config
+            | limits
+            | {
+                "cleanup.policy": "compact,delete",
+                "segment.bytes": 2**24,
+                "segment.ms": min(max(limits["retention.ms"] // 16, 60_000), 86_400_000),
+                "min.cleanable.dirty.ratio": 0.1,
+            }
+        )
     if topic in _COMPACTED:
         # Only closed segments are compacted, and a new owner reads all that is not.
         return config | {
@@ -119,12 +137,17 @@ def _config(topic: Topic, replication: int, retention_ms: int) -> dict[str, obje
             "min.compaction.lag.ms": 30_000,
             "delete.retention.ms": 3_600_000,
         }
+    retention_ms = layout.retention_ms or _RETENTION_MS
     retention_ms = {Topic.PROGRESS: 600_000, Topic.DEAD_LETTERS: 7 * 86_400_000}.get(topic, retention_ms)
     return config | {
         "cleanup.policy": "delete",
         "retention.ms": retention_ms,
         "segment.ms": max(retention_ms // 6, 60_000),
     }
+
+
+def _history_limits(topic: Topic, retention: Retention) -> dict[str, int]:
+    return {"retention.ms": retention.keep_ns // 10**6, "retention.bytes": retention.limit_bytes(topic)}
 
 
 def _create(admin: Any, access: Access, topics: list[Topic], partitions: int, layout: Layout) -> None:
@@ -139,7 +162,7 @@ def _create(admin: Any, access: Access, topics: list[Topic], partitions: int, la
         topic.under(access.prefix): {
             "num_partitions": partitions if topic in _PARTITIONED else 1,
             "replication_factor": replication,
-            "configs": _config(topic, replication, layout.retention_ms or _RETENTION_MS),
+            "configs": _config(topic, replication, layout),
         }
         for topic in topics
     }
@@ -196,8 +219,8 @@ def _check(
         raise UnreachableError(
             f"cannot read the configuration of the topic {name}; may this user describe it?"
         )
-    policy = "compact" if topic in _COMPACTED else "delete"
-    if config.get("cleanup.policy", policy) != policy:
+    policy = "compact,delete" if topic in _OF_HISTORY else "compact" if topic in _COMPACTED else "delete"
+    if ",".join(sorted(config.get("cleanup.policy", policy).split(","))) != policy:
         raise InputError(f"the topic {name} would lose records: set its cleanup.policy to {policy}")
     if int(config.get("max.message.bytes", MAX_MESSAGE_BYTES)) < _LEAST_MESSAGE_BYTES:
         raise InputError(
@@ -207,6 +230,12 @@ def _check(
         raise InputError(f"workers could not read the topic {name}: set its compression.type to uncompressed")
     if layout.replication not in (None, min(replicas)):
         log.warning("the topic %s keeps its %d replicas, whatever --kafka-replication", name, min(replicas))
+    if topic in _OF_HISTORY and layout.history:
+        for setting, wanted in _history_limits(topic, layout.history).items():
+            if 0 <= int(config.get(setting, wanted)) < wanted:
+                log.warning(
+                    "the topic %s keeps less than was asked for: set its %s to %d", name, setting, wanted
+                )
     kept_ms = config.get("retention.ms")
     if (
         topic in (Topic.EVENTS, Topic.SUMMARIES)

@@ -10,6 +10,7 @@ from typing import Any
 
 from aiokafka import TopicPartition
 
+from jitterscope.daemon.history.kafka import HistoryCopy
 from jitterscope.daemon.host import until_tick_s
 from jitterscope.daemon.kafka import wire
 from jitterscope.daemon.kafka.app import KAFKA_ERRORS, explain
@@ -33,7 +34,10 @@ _FINAL_SAVE_S = 10.0
 
 
 class Worker:
-    def __init__(self, options: Options, partitions: int, missed_once: set[object]) -> None:
+    def __init__(
+        self, options: Options, partitions: int, missed_once: set[object], copy: HistoryCopy
+    ) -> None:
+        self._copy = copy
         self._options, self.partitions = options, partitions
         self.cluster = ClusterView()
         self.owned = OwnedPartitions(options, partitions, self._deliver, missed_once)
@@ -53,7 +57,7 @@ class Worker:
         owned, publisher = self.owned, Publisher(self.owned, self.cluster, self.produce)
         loops = [owned.app.run(), owned.outbox.run(), self.cluster.follow(self._options.access)]
         loops += map(_repeat, [self._tick, self._save, self._refetch, publisher.findings, publisher.jobs])
-        loops.append(self._stay_member())
+        loops += [self._stay_member(), self._copy.follow(self._options.access)]
         tasks: list[asyncio.Future[None]] = [owned.failure, *map(asyncio.create_task, loops)]
         try:
             while not stopping():
@@ -99,6 +103,7 @@ class Worker:
             not self.was_ready
             and owned.loaded
             and self.cluster.whole
+            and self._copy.current
             and (self._has_ticked or not owned.held)
         ):
             self.was_ready = len(owned.exportable(Topic.EVENTS, Topic.SUMMARIES)) == len(owned.held)

@@ -8,6 +8,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.parser import text_string_to_metric_families
 
 from jitterscope.daemon.families import family
+from jitterscope.daemon.history.embedded import RecordedCore
 from jitterscope.daemon.host import Reading
 from jitterscope.daemon.job_metrics import kernel_label
 from jitterscope.daemon.metrics import Metrics
@@ -18,7 +19,7 @@ from tests.daemon.samples import NAMES, job_batches, many_names
 
 
 def fed(batches, core=None):
-    core = core or Core(Settings())
+    core = core or RecordedCore.load(Core(Settings()).save(), Settings())
     for batch in batches:
         core.feed(batch)
     return core
@@ -28,7 +29,7 @@ def scrape(core, kernel_series=None):
     kernels = {key: tally.kernels for key, tally in core.stage1.tallies().items()}
     text = (
         Metrics(None, kernel_series)
-        .render(Reading(core.stage2.jobs(), core.stage2.findings(), kernels), True)
+        .render(Reading(core.stage2.jobs(), core.stage2.findings(), kernels, core.stage2.blamed()), True)
         .decode()
     )
     return [sample for family in text_string_to_metric_families(text) for sample in family.samples]
@@ -50,7 +51,7 @@ def test_5000_names_on_256_ranks_give_under_10000_series():
 
 
 def test_kernel_counters_never_fall_as_the_heaviest_names_change():
-    core, batches, scrapes = Core(Settings()), many_names(300, 1, steps=40), []
+    core, batches, scrapes = fed([]), many_names(300, 1, steps=40), []
     while some := list(islice(batches, 2)):
         scrapes.append(values(scrape(fed(some, core)), "kernel_duration_seconds_sum", "kernel"))
     assert scrapes[1].keys() - scrapes[-1].keys()
@@ -74,6 +75,9 @@ def test_a_slow_rank_shows_in_skew_quantiles_and_blame():
     lost = sum(values(samples, "lost_gpu_seconds_total", "cause").values())
     blamed = {"GPU-0000": 0, "GPU-0001": 0, "GPU-0002": lost, "GPU-0003": 0}
     assert lost > 0 and values(samples, "blamed_gpu_seconds_total", "UUID") == pytest.approx(blamed)
+    assert values(samples, "blamed_gpu_seconds_total", "host", UUID="GPU-0002") == {
+        "node1": pytest.approx(lost)
+    }
 
 
 def test_of_a_rank_s_gpus_only_the_slow_one_is_to_be_drained():

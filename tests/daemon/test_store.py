@@ -232,7 +232,9 @@ def test_the_folder_stays_under_its_limit_however_much_is_written(tmp_path):
         for batch in batches * 20:
             write(store, [batch])
             store.maintain()
-            assert sum(map(len, contents(tmp_path).values())) <= most
+            assert (
+                sum(len(data) for name, data in contents(tmp_path).items() if ".sqlite" not in name) <= most
+            )
         assert sum(len(codec.encode(batch)) for batch in batches) * 20 > 2 * most
     with opened(tmp_path, most) as store:
         assert kernels(store) == 9000

@@ -10,6 +10,7 @@ static const char *const VARIABLES[] = {
     "JITTERSCOPE_JOB",
     "JITTERSCOPE_RUN",
     "JITTERSCOPE_GROUP",
+    "JITTERSCOPE_LABEL",
     "JITTERSCOPE_LAUNCH",
     "RANK",
     "WORLD_SIZE",

@@ -29,9 +29,10 @@ LOG = [codec.encode(batch) for batch in SLOW]
 def feed(partition, log):
     """From its offset on. Returns the pieces."""
     return [
-        piece
+        output[1]
         for offset in range(partition.offset, len(log))
-        for _, piece in partition.feed(offset, b"", log[offset])
+        for output in partition.feed(offset, b"", log[offset])
+        if isinstance(output, tuple)
     ]
 
 

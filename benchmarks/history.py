@@ -1,0 +1,98 @@
+"""How long a daemon with a million findings takes to answer, over HTTP.
+
+python -m benchmarks.history [FINDINGS]
+"""
+
+import random
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import msgspec
+
+from jitterscope.daemon.history.entries import FindingEntry
+from jitterscope.daemon.history.retention import Retention
+from jitterscope.daemon.history.store import History
+from jitterscope.processors.core import Core
+from jitterscope.processors.settings import Settings
+from tests.daemon.samples import job_batches
+
+JOBS, TEAMS, HOSTS = 5000, 50, 1250
+SPAN_NS = 89 * 86_400 * 10**9
+CAUSES = ("thermal", "power", "device", "input", "network", "kernel")
+TARGET_S = 1.0
+QUERIES = (
+    "findings?limit=100",
+    "findings?order=newest&limit=100",
+    "findings?job=team-7/job-57",
+    "findings?host=node-57",
+    "findings?host=node-57&cause=thermal&since=30d",
+    "findings?cause=thermal&limit=100",
+    "findings?cause=experts",
+    "findings?state=open",
+    "findings?state=accepted&order=newest",
+    "findings?since=1h",
+    "findings?since=1d",
+    *(
+        f"losses?by={by}{since}"
+        for by in ("job", "team", "host", "gpu", "cause")
+        for since in ("", "&since=30d")
+    ),
+)
+
+
+def fill(folder: Path, count: int) -> None:
+    """A real finding's text, with jobs, hosts and causes drawn evenly. Each blames one GPU."""
+    core, chance, now_ns = Core(Settings()), random.Random(0), time.time_ns()
+    for batch in job_batches(slow_rank=2):
+        core.feed(batch)
+    (model,) = core.stage2.findings()
+    history = History(folder, Retention())
+    for first in range(0, count, 20_000):
+        entries = []
+        for number in range(first, min(first + 20_000, count)):
+            job, gpu = chance.randrange(JOBS), chance.randrange(8 * HOSTS)
+            time_ns = now_ns - SPAN_NS + SPAN_NS * number // count
+            finding = msgspec.structs.replace(
+                model,
+                id=f"{chance.getrandbits(64):016x}",
+                job=f"team-{job % TEAMS}/job-{job}",
+                state="open" if number >= count - 50 else "recovered",
+                cause=chance.choice(CAUSES),
+                hosts=[f"node-{gpu // 8}"],
+                gpus=[f"GPU-{gpu:08x}-1111-2222-3333-444444444444"],
+                start_ns=time_ns,
+                detected_ns=time_ns,
+                end_ns=time_ns,
+                lost_gpu_ns=chance.randrange(10**14),
+            )
+            entries.append((FindingEntry(finding), time_ns))
+        history.put(entries)
+    history.close()
+
+
+def main() -> None:
+    from tests.daemon.serving import call, serve_process
+
+    count, slowest_s = int(sys.argv[1]) if sys.argv[1:] else 10**6, 0.0
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := Path(scratch, "data")).mkdir()
+        fill(folder, count)
+        print(f"{count:,} findings take {(folder / 'history.sqlite').stat().st_size / 2**20:,.0f} MiB")
+        with serve_process(folder) as daemon:
+            for query in QUERIES:
+                times_s = []
+                for _ in range(3):
+                    began = time.perf_counter()
+                    status, _, body = call(f"{daemon.url}/api/v1/{query}")
+                    times_s.append(time.perf_counter() - began)
+                    assert status == 200, body
+                rows = len(next(iter(msgspec.json.decode(body).values())))
+                slowest_s = max(slowest_s, median_s := sorted(times_s)[1])
+                print(f"{query:50} {rows:7,} rows {median_s * 1000:6.0f} ms")
+    sys.exit(slowest_s >= TARGET_S)
+
+
+if __name__ == "__main__":
+    main()

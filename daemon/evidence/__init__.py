@@ -1,0 +1,1 @@
+"""The raw events around the onset of each finding."""

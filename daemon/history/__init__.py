@@ -1,0 +1,1 @@
+"""Every finding and run, kept outside the core. docs/history.md describes it."""

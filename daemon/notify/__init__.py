@@ -1,0 +1,1 @@
+"""Posts findings to a webhook."""
