@@ -31,13 +31,24 @@ daemon:
   tolerations: []
   affinity: {}
 
-# The embedded daemon's log and snapshots.
+# The embedded daemon's log, snapshots and history.
 persistence:
   enabled: true  # false forgets baselines and findings when the pod moves
   size: 4Gi
-  maxDisk: 2GiB  # keep it under the size
+  maxDisk: 2GiB  # for the log and snapshots; with the two limits of history, keep it under the size
   storageClass: ""
   existingClaim: ""
+
+# Past findings, runs and traces. In Kafka mode each worker has a copy of them, in its /tmp.
+history:
+  keep: 90d
+  maxHistory: 1GiB
+  maxEvidence: 512MiB
+
+notify:
+  publicUrl: ""  # where people reach the live page, for links in posts and alerts; if empty, the Service
+  existingSecret: ""  # with the key `url`: a webhook to post findings to, such as Slack's
+  after: 1m  # how long a finding must have been open
 
 service:
   type: ClusterIP
@@ -94,7 +105,7 @@ monitoring:
   labels:
     release: kube-prometheus-stack
   interval: 15s
-  runbookUrl: ""  # where people can open docs/runbook.md
+  runbookUrl: ""  # a copy of docs/runbook.md; if empty, the daemon's own page
   disabledAlerts: []
 
 dashboards:

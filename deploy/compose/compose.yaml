@@ -39,6 +39,9 @@ services:
   jitterscope:
     <<: *jitterscope
     command: [serve, --kafka=kafka:9094, --listen=:9470, --data-dir=/tmp/state, --insecure]
+    environment:
+      JITTERSCOPE_PUBLIC_URL: ${JITTERSCOPE_PUBLIC_URL:-http://127.0.0.1:9470}
+    volumes: [/var/tmp]  # for its copy of the history, which /tmp would hold in memory
     ports: [127.0.0.1:9470:9470]
 
   agent:
@@ -66,7 +69,9 @@ services:
     image: prom/alertmanager:v0.28.1
     restart: unless-stopped
     ports: [127.0.0.1:9093:9093]
-    volumes: [./alertmanager.yml:/etc/alertmanager/alertmanager.yml:ro]
+    volumes:
+      - ./alertmanager.yml:/etc/alertmanager/alertmanager.yml:ro
+      - ./slack:/etc/alertmanager/slack:ro
 
   grafana:
     image: grafana/grafana:12.1.0

@@ -1,4 +1,5 @@
 # Prometheus 2.42 or later loads this file as it is. docs/runbook.md has an entry for each alert.
+# Links begin with the daemon's --public-url, which it exports as jitterscope_page_info.
 groups:
   - name: jitterscope-jobs
     rules:
@@ -20,7 +21,13 @@ groups:
           description: &details >-
             Finding {{ $labels.finding }} in run {{ $labels.run }}. The live page and `jitterscope findings` have its
             evidence and advice. If it is the new normal: jitterscope findings accept {{ $labels.finding }}
-          runbook_url: docs/runbook.md#jitterscopestraggler
+            {{- with query "jitterscope_page_info" }} --from {{ . | first | label "url" }}{{ end }}
+          finding_url: &finding >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}{{ end }}/?job={{ urlquery $labels.job_name }}&finding={{ $labels.finding }}
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopestraggler
 
       - alert: JitterscopeRegression
         expr: >-
@@ -39,7 +46,10 @@ groups:
             {{- else if eq $labels.cause "network" }}Check the fabric between its nodes.
             {{- else }}Ask its owner what has changed.{{ end }}
           description: *details
-          runbook_url: docs/runbook.md#jitterscoperegression
+          finding_url: *finding
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscoperegression
 
       - alert: JitterscopeJitter
         expr: >-
@@ -57,7 +67,10 @@ groups:
             some steps of {{ $labels.job_name }} stall, which makes the mean step {{ humanizePercentage $value }} slower.
             Cause: {{ $labels.cause }}.
           description: *details
-          runbook_url: docs/runbook.md#jitterscopejitter
+          finding_url: *finding
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopejitter
 
       - alert: JitterscopeHang
         expr: >-
@@ -74,7 +87,10 @@ groups:
             take its stack trace
             {{- else }}Every rank has work that does not finish: check the fabric{{ end }}, then restart the job.
           description: *details
-          runbook_url: docs/runbook.md#jitterscopehang
+          finding_url: *finding
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopehang
 
       - alert: JitterscopeGpuSlowInSeveralJobs
         expr: >-
@@ -89,7 +105,9 @@ groups:
           summary: >-
             Drain and test {{ $labels.UUID }} on {{ or $labels.host "its host" }}:
             it has slowed {{ $value }} jobs within a day.
-          runbook_url: docs/runbook.md#jitterscopegpuslowinseveraljobs
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopegpuslowinseveraljobs
 
   - name: jitterscope-pipeline
     rules:
@@ -104,7 +122,9 @@ groups:
           summary: >-
             Check the agent on {{ or $labels.host "an unnamed host" }}, and the node itself:
             {{ $value }} of its job processes have stopped reporting, and are not being judged.
-          runbook_url: docs/runbook.md#jitterscopeagentsilent
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopeagentsilent
 
       - alert: JitterscopeAgentDown
         expr: >-
@@ -117,7 +137,9 @@ groups:
         annotations:
           summary: >-
             Restart the agent on {{ or $labels.host "every node" }}: it does not answer, so no job there is watched.
-          runbook_url: docs/runbook.md#jitterscopeagentdown
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopeagentdown
 
       - alert: JitterscopeAgentCannotSend
         expr: >-
@@ -129,7 +151,9 @@ groups:
         annotations:
           summary: >-
             Read the log of the agent on {{ or $labels.host "each node" }}: it cannot deliver, and its rings are filling.
-          runbook_url: docs/runbook.md#jitterscopeagentcannotsend
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopeagentcannotsend
 
       - alert: JitterscopeCollectorStopped
         expr: >-
@@ -145,7 +169,9 @@ groups:
             {{- else if eq $labels.reason "no_cupti" }}Install libcupti in the job's image, or set JITTERSCOPE_CUPTI.
             {{- else if eq $labels.reason "refused" }}Read the job's stderr, and check that its libcupti fits the driver.
             {{- else }}CUPTI has failed: restart the job to watch it again, and report the job's stderr.{{ end }}
-          runbook_url: docs/runbook.md#jitterscopecollectorstopped
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopecollectorstopped
 
       - alert: JitterscopeCollectorDropping
         expr: >-
@@ -163,7 +189,9 @@ groups:
             {{- else if eq $labels.reason "unreadable" }}CUPTI could not read its own buffers: report the job's CUDA version.
             {{- else if eq $labels.reason "garbled" }}Find what else writes in the rings' folder.
             {{- else }}Read the agent's log.{{ end }}
-          runbook_url: docs/runbook.md#jitterscopecollectordropping
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopecollectordropping
 
       # Any job has a few of either. It takes 1% of its kernels, or steps that fill a tenth of one rank's time.
       - alert: JitterscopeJobUnjudged
@@ -185,7 +213,9 @@ groups:
             A slowdown of {{ $labels.job_name }} could go unseen.
             {{ if eq $labels.reason "late" }}Its records keep coming late: check whether a clock on its nodes was set back.
             {{- else }}Its steps keep going unjudged: look for lost records, or a rank whose agent lags.{{ end }}
-          runbook_url: docs/runbook.md#jitterscopejobunjudged
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopejobunjudged
 
       - alert: JitterscopeDown
         expr: >-
@@ -197,7 +227,9 @@ groups:
         annotations:
           summary: >-
             Check the jitterscope daemon, its /readyz and its disk: it is down or not ready, so slowdowns go unseen.
-          runbook_url: docs/runbook.md#jitterscopedown
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopedown
 
       - alert: JitterscopeLagging
         expr: >-
@@ -211,7 +243,9 @@ groups:
         annotations:
           summary: >-
             Give jitterscope more CPU, or in Kafka mode more workers: it is behind, so findings come late.
-          runbook_url: docs/runbook.md#jitterscopelagging
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopelagging
 
       # A daemon finds most losses as it starts or takes over, before its first scrape, and `increase` cannot
       # see the value that a series begins with. So each counter is also compared with the previous pod's.
@@ -240,7 +274,9 @@ groups:
             {{- else if eq $labels.reason "refused" }}Raise --max-jobs or --max-sources.
             {{- else if eq $labels.reason "expired" }}Add workers, or keep the topics for longer.
             {{- else }}Read the daemon's log.{{ end }}
-          runbook_url: docs/runbook.md#jitterscoperecordslost
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscoperecordslost
 
       - alert: JitterscopeDeadLetters
         expr: >-
@@ -255,7 +291,9 @@ groups:
         annotations:
           summary: >-
             Read the workers' logs and the dead-letter topic: jitterscope could not use some messages ({{ $labels.reason }}).
-          runbook_url: docs/runbook.md#jitterscopedeadletters
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopedeadletters
 
       - alert: JitterscopeWritesRefused
         expr: >-
@@ -270,4 +308,6 @@ groups:
           summary: >-
             jitterscope keeps refusing a sender ({{ $labels.result }}).
             Check the agents' token and version, and the daemon's limits.
-          runbook_url: docs/runbook.md#jitterscopewritesrefused
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopewritesrefused

@@ -16,6 +16,18 @@
   "JITTERSCOPE_MAX_JOBS" (int $daemon.maxJobs)
   "JITTERSCOPE_MAX_SOURCES" (int $daemon.maxSources)
   "JITTERSCOPE_MAX_REQUEST" $daemon.maxRequest }}
+{{- /* An upgrade with --reuse-values has neither of these two sections. */}}
+{{- $history := merge (deepCopy (.Values.history | default dict)) (dict "keep" "90d" "maxHistory" "1GiB" "maxEvidence" "512MiB") }}
+{{- $notify := .Values.notify | default dict }}
+{{- $service := printf "%s://%s:%d" (lower $scheme) (include "jitterscope.hostname" .) (int .Values.service.port) }}
+{{- $_ := merge $env (dict
+  "JITTERSCOPE_KEEP_HISTORY" $history.keep
+  "JITTERSCOPE_MAX_HISTORY" $history.maxHistory
+  "JITTERSCOPE_MAX_EVIDENCE" $history.maxEvidence
+  "JITTERSCOPE_PUBLIC_URL" ($notify.publicUrl | default $service)) }}
+{{- if $notify.existingSecret }}
+{{- $_ := merge $env (dict "JITTERSCOPE_WEBHOOK_FILE" "/secrets/webhook" "JITTERSCOPE_WEBHOOK_AFTER" ($notify.after | default "1m")) }}
+{{- end }}
 {{- if $kafka }}
 {{- $_ := merge $env (include "jitterscope.kafkaEnv" . | fromYaml) }}
 {{- $_ := set $env "JITTERSCOPE_KAFKA_PARTITIONS" (int .Values.kafka.partitions) }}
@@ -91,6 +103,9 @@ spec:
           projected:
             sources:
               - secret: {name: {{ include "jitterscope.tokenSecret" . | quote }}, items: [{key: token, path: token}]}
+              {{- with $notify.existingSecret }}
+              - secret: {name: {{ quote . }}, items: [{key: url, path: webhook}]}
+              {{- end }}
               {{- with .Values.tls.existingSecret }}
               - secret: {name: {{ quote . }}, items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]}
               {{- end }}

@@ -31,7 +31,7 @@ spec:
 {{- $kept := list }}
 {{- range $group.rules }}
 {{- if $.Values.monitoring.runbookUrl }}
-{{- $_ := set .annotations "runbook_url" (replace "docs/runbook.md" $.Values.monitoring.runbookUrl .annotations.runbook_url) }}
+{{- $_ := set .annotations "runbook_url" (printf "%s#%s" $.Values.monitoring.runbookUrl (lower .alert)) }}
 {{- end }}
 {{- if not (has .alert $.Values.monitoring.disabledAlerts) }}
 {{- $kept = append $kept . }}

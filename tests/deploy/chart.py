@@ -18,6 +18,7 @@ KAFKA = {"mode": "kafka", "kafka.brokers": "kafka:9092", "daemon.replicas": 3}
 EVERYTHING = {
     "tls.existingSecret": "tls",
     "daemon.stats": "cupy",
+    "notify.existingSecret": "slack",
     "monitoring.enabled": "true",
     "agent.hostPID": "true",
     "agent.runtimeClassName": "nvidia",

@@ -22,6 +22,7 @@ tests:
             exp_annotations:
               summary: "Drain GPU-a on n1: rank 5 makes each step of train 25% slower. Cause: thermal."
               description: &details "Finding f1 in run 1. The live page and `jitterscope findings` have its evidence and advice. If it is the new normal: jitterscope findings accept f1"
+              finding_url: /?job=train&finding=f1
               runbook_url: docs/runbook.md#jitterscopestraggler
       - eval_time: 5m
         alertname: JitterscopeStraggler
@@ -30,6 +31,7 @@ tests:
             exp_annotations:
               summary: "Drain GPU-a on n1: rank 5 makes each step of train 25% slower. Cause: thermal."
               description: *details
+              finding_url: /?job=train&finding=f1
               runbook_url: docs/runbook.md#jitterscopestraggler
       - eval_time: 11m
         alertname: JitterscopeStraggler
@@ -38,9 +40,37 @@ tests:
             exp_annotations:
               summary: "Drain GPU-a on n1: rank 5 makes each step of train 25% slower. Cause: thermal."
               description: *details
+              finding_url: /?job=train&finding=f1
               runbook_url: docs/runbook.md#jitterscopestraggler
       - {eval_time: 13m, alertname: JitterscopeStraggler}
       - {eval_time: 5m, alertname: JitterscopeRegression}
+
+  - name: links lead to the daemon, even for a day after it has gone
+    interval: 1m
+    input_series:
+      - series: 'jitterscope_page_info{url="https://gpu.example/js"}'
+        values: 1x4 stale
+      - series: 'jitterscope_finding_open{job_name="a/b&c", run="1", finding="f1", kind="hang", cause="host"}'
+        values: 1x4 stale
+      - series: 'jitterscope_finding_slowdown_ratio{job_name="a/b&c", run="1", finding="f1"}'
+        values: 1x4 stale
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: JitterscopeHang
+        exp_alerts:
+          - exp_labels: {job_name: a/b&c, run: "1", finding: f1, kind: hang, cause: host, severity: critical}
+            exp_annotations:
+              summary: "a/b&c has hung. Every rank has work that does not finish: check the fabric, then restart the job."
+              description: "Finding f1 in run 1. The live page and `jitterscope findings` have its evidence and advice. If it is the new normal: jitterscope findings accept f1 --from https://gpu.example/js"
+              finding_url: https://gpu.example/js/?job=a%2Fb%26c&finding=f1
+              runbook_url: https://gpu.example/js/runbook#jitterscopehang
+      - eval_time: 60m
+        alertname: JitterscopeDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Check the jitterscope daemon, its /readyz and its disk: it is down or not ready, so slowdowns go unseen."
+              runbook_url: https://gpu.example/js/runbook#jitterscopedown
 
   - name: a slow data loader is no reason to drain a GPU
     interval: 1m
@@ -57,6 +87,7 @@ tests:
             exp_annotations:
               summary: "Check GPU 1 on its host: rank 5 makes each step of train 25% slower. Cause: input."
               description: *details
+              finding_url: /?job=train&finding=f1
               runbook_url: docs/runbook.md#jitterscopestraggler
 
   - name: a regression
@@ -75,6 +106,7 @@ tests:
             exp_annotations:
               summary: "Each step of train is 25% slower, and no one rank is to blame. Cause: network. Check the fabric between its nodes."
               description: *details
+              finding_url: /?job=train&finding=f1
               runbook_url: docs/runbook.md#jitterscoperegression
 
   - name: jitter
@@ -93,6 +125,7 @@ tests:
             exp_annotations:
               summary: "Check rank 5 on n1: some steps of train stall, which makes the mean step 25% slower. Cause: pause."
               description: *details
+              finding_url: /?job=train&finding=f1
               runbook_url: docs/runbook.md#jitterscopejitter
 
   - name: a hang fires at once
@@ -110,6 +143,7 @@ tests:
             exp_annotations:
               summary: "train has hung. Rank 5 on n1 never entered the collective: take its stack trace, then restart the job."
               description: *details
+              finding_url: /?job=train&finding=f1
               runbook_url: docs/runbook.md#jitterscopehang
 
   - name: a hang with no rank to blame
@@ -127,6 +161,7 @@ tests:
             exp_annotations:
               summary: "train has hung. Every rank has work that does not finish: check the fabric, then restart the job."
               description: *details
+              finding_url: /?job=train&finding=f1
               runbook_url: docs/runbook.md#jitterscopehang
 
   - name: only a GPU that is itself slow in two jobs alerts

@@ -1,5 +1,6 @@
 """The Compose stack and the files for Slurm, as far as they can be checked with no engine and no Slurm."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -8,7 +9,9 @@ import pytest
 import yaml
 
 from tests.command import jitterscope
-from tests.deploy.monitoring import ROOT
+from tests.daemon.history.hook import hook
+from tests.daemon.serving import call, until
+from tests.deploy.monitoring import ROOT, free_port, running
 from tests.needs import program
 
 COMPOSE, SLURM = ROOT / "deploy" / "compose", ROOT / "deploy" / "slurm"
@@ -33,6 +36,36 @@ def test_the_stack_mounts_files_that_exist_and_gives_options_that_exist():
 def test_prometheus_and_alertmanager_take_the_stack_s_settings():
     subprocess.run([program("promtool"), "check", "config", COMPOSE / "prometheus.yml"], check=True)
     subprocess.run([program("amtool"), "check-config", COMPOSE / "alertmanager.yml"], check=True)
+
+
+def test_the_stack_s_slack_receiver_needs_only_its_url_and_keeps_names_text(tmp_path):
+    address, config = f"127.0.0.1:{free_port()}", yaml.safe_load((COMPOSE / "alertmanager.yml").read_text())
+    (slack_config,) = config["receivers"][0]["slack_configs"]
+    mounts = yaml.safe_load((COMPOSE / "compose.yaml").read_text())["services"]["alertmanager"]["volumes"]
+    assert f"./slack:{slack_config['api_url_file'].removesuffix('/url')}:ro" in mounts
+    links = {"finding_url": "http://page/?job=a&finding=f1", "runbook_url": "http://page/runbook#a"}
+    alert = {
+        "labels": {"alertname": "JitterscopeHang"},
+        "annotations": {"summary": "<!channel> & co"} | links,
+    }
+    with hook(tmp_path) as slack:
+        slack_config["api_url_file"], config["route"]["group_wait"] = str(slack.file), "0s"
+        (tmp_path / "config.yml").write_text(yaml.safe_dump(config))
+        command = [
+            program("prometheus-alertmanager"),
+            *(f"--config.file={tmp_path / 'config.yml'}", f"--storage.path={tmp_path}"),
+            *(f"--web.listen-address={address}", "--cluster.listen-address="),
+        ]
+        with running(command, tmp_path / "log", f"http://{address}/-/ready"):
+            call(
+                f"http://{address}/api/v2/alerts",
+                json.dumps([alert]).encode(),
+                Content_Type="application/json",
+            )
+            (shown,) = until(lambda: slack.posts, 30)[0]["attachments"]
+    assert (shown["title"], shown["title_link"]) == ("JitterscopeHang is firing", links["finding_url"])
+    assert shown["text"] == "&lt;!channel&gt; &amp; co\nRunbook: http://page/runbook#a"
+    assert "text" not in shown["mrkdwn_in"]
 
 
 @pytest.mark.parametrize(("name", "command"), [("agent.env", "agent"), ("jitterscope.service", "serve")])

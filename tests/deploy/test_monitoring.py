@@ -17,7 +17,7 @@ from jitterscope.collectors.simulator.feeds import live
 from jitterscope.collectors.simulator.scenario import Fault, Scenario
 from tests.command import COMMAND
 from tests.daemon.kafka.workers import worker
-from tests.daemon.serving import call, embedded, send, until
+from tests.daemon.serving import api, call, embedded, send, until
 from tests.deploy.monitoring import ROOT, RULES, free_port, monitoring, running
 from tests.needs import program
 
@@ -72,6 +72,10 @@ def test_a_fault_is_delivered_with_what_to_drain_and_resolves_on_recovery(stack)
     assert expected.items() <= alert["labels"].items()
     summary = rf"Drain {gpu} on node-1: rank 5 makes each step of train [23]\d.*% slower. Cause: thermal."
     assert re.fullmatch(summary, alert["annotations"]["summary"])
+    (finding,) = api(stack.url, "findings?job=train")
+    assert alert["annotations"]["finding_url"] == f"{stack.url}/?job=train&finding={finding['id']}"
+    runbook, _, anchor = alert["annotations"]["runbook_url"].partition("#")
+    assert runbook == f"{stack.url}/runbook" and f'<h3 id="{anchor}">'.encode() in call(runbook)[2]
     assert not delivered(stack, "train", "resolved")
     go(5)
     assert until(lambda: delivered(stack, "train", "resolved"))[0]["fingerprint"] == alert["fingerprint"]
@@ -158,7 +162,7 @@ def test_every_alert_has_a_runbook_entry():
     runbook = (ROOT / "docs" / "runbook.md").read_text()
     for alert in ALERTS:
         assert f"\n### {alert['alert']}\n" in runbook
-        assert alert["annotations"]["runbook_url"] == f"docs/runbook.md#{alert['alert'].lower()}"
+        assert alert["annotations"]["runbook_url"].endswith(f"#{alert['alert'].lower()}")
 
 
 def test_panels_have_units_and_use_only_their_dashboard_s_variables():

@@ -9,8 +9,9 @@ import pytest
 
 from tests.collectors.cupti.fixtures import double
 from tests.collectors.cupti.test_records import BEGIN
+from tests.daemon.history.hook import hook
 from tests.daemon.kafka.fixtures import PASSWORD, USER
-from tests.daemon.serving import post, total, until
+from tests.daemon.serving import api, post, total, until
 from tests.deploy.chart import EVERYTHING, KAFKA, pods, render, secrets_of, started
 from tests.deploy.monitoring import free_port
 from tests.needs import program
@@ -31,7 +32,13 @@ def deployed(tmp_path, double):
             started(agent, tmp_path / "agent", secrets, free_port(), {SERVICE: f"127.0.0.1:{port}"}),
         ):
             rings = tmp_path / "agent" / "shm" / "jitterscope"
-            double.run(rings, [*BEGIN, "burst 500"], POD_NAMESPACE="team", POD_NAME="train-0-x7k2p")
+            double.run(
+                rings,
+                [*BEGIN, "burst 500"],
+                JITTERSCOPE_LABEL="3f2a9c",
+                POD_NAMESPACE="team",
+                POD_NAME="train-0-x7k2p",
+            )
             check(port)
         assert all(json.loads(line) for line in (tmp_path / "daemon" / "log").read_text().splitlines())
 
@@ -45,8 +52,15 @@ def arrived(port):
     assert [post(url, b"")[0], post(url, b"", Authorization="Bearer wrong")[0]] == [401, 401]
 
 
-def test_embedded(deployed):
-    deployed({}, {}, arrived)
+def test_embedded(deployed, tmp_path):
+    def check(port):
+        arrived(port)
+        url = f"http://127.0.0.1:{port}"
+        assert total(url, "page_info", url=f"http://{SERVICE}") == 1
+        assert [run["label"] for run in api(url, "runs?job=team/train")] == ["3f2a9c"]
+
+    with hook(tmp_path) as slack:
+        deployed({"notify.existingSecret": "slack"}, {"slack": {"url": slack.file.read_bytes()}}, check)
 
 
 def test_embedded_with_tls(deployed, tmp_path):
