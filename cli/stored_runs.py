@@ -77,7 +77,15 @@ def _sample(run: RunSummary, summaries: list[Summary], settings: Settings) -> Sa
         names.note(summary, {})
         queue.ended = True
         for part in summary.steps:
-            queue.push(part)
+            if not part.costs:
+                queue.push(part)
+    windows = [
+        (place, row, costs, figures)
+        for row, summary in enumerate(summaries)
+        for place, (costs, figures) in enumerate(
+            (one.costs, one.figures[0]) for one in summary.steps if one.costs
+        )
+    ]
     rounds = [round for round in StepAligner(queues).rounds({}) if round.series.by == run.steps_by]
     title = f"{run.job}, run {run.run}"
-    return Sample(title, known, Roster(sources, names), run.steps_by, run.steps, rounds, settings)
+    return Sample(title, known, Roster(sources, names), run.steps_by, run.steps, rounds, settings, windows)

@@ -50,14 +50,17 @@ def plan_trace(finding: Finding, job: JobView | None, run: RunRecord) -> list[At
     first = (blamed or members)[0].source
     peers = sorted(
         (member for member in members if not is_blamed(member.source, finding)),
-        key=lambda peer: (peer.source.group != first.group, peer.source.replica != first.replica),
+        key=lambda peer: (
+            peer.source.group != first.group,
+            seen[peer.source.key].peers != seen[first.key].peers,
+        ),
     )
     usual_ns = max(view.step_ns or 0, view.baseline_ns or 0) or SECOND
     wanted = []
     for member in [*blamed[:MOST_BLAMED], *peers[: 1 if blamed else 2]]:
         # Ranks that step together show how far their clocks are apart. Replicas do not.
         ahead_ns = seen[member.source.key].clock_ahead_ns - seen[first.key].clock_ahead_ns
-        together = member.source.replica == first.replica and first.kind != "server"
+        together = seen[member.source.key].replica == seen[first.key].replica and view.kind != "server"
         together &= abs(ahead_ns) < MAX_DURATION_NS  # or one of the two lacked the last step
         onset_ns = finding.start_ns + ahead_ns * together
         wanted.append(

@@ -33,7 +33,7 @@ class RunKernel(msgspec.Struct, frozen=True):
     """One name's calls and time in a step, on the mean rank."""
 
     name: str
-    calls_per_step: float
+    calls_per_step: float | None
     ns_per_step: int
 
 

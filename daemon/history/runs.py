@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Self
 
 from jitterscope.daemon.history.entries import Attachment, Entry, RunEntry, RunSummary, run_key
-from jitterscope.daemon.history.sampling import StepSample
+from jitterscope.daemon.history.sampling import StepSample, count_steps
 from jitterscope.events.source import Source, SourceKey
 from jitterscope.processors.settings import SECOND, Settings
 from jitterscope.processors.stored import Stored
@@ -71,7 +71,7 @@ class RunRecord(Stored, dict=True):
         self._unended += member.ended - summary.ended
         member.source, member.ended, member.place = source, summary.ended, place
         for part in filter(len, summary.steps):
-            member.steps[part.series.by] = member.steps.get(part.series.by, 0) + len(part)
+            member.steps[part.series.by] = member.steps.get(part.series.by, 0) + count_steps(part)
             member.start_ns = part.start_ns.item(0) if member.start_ns is None else member.start_ns
             member.end_ns = part.end_ns.item(-1)
         self.sample_changed |= self._sample.add(summary)

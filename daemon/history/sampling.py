@@ -13,7 +13,9 @@ from msgspec.structs import replace
 from jitterscope.daemon.history.entries import RunKernel
 from jitterscope.events.errors import FutureVersionError, InputError
 from jitterscope.events.source import SourceKey
+from jitterscope.events.table import Floats, Ints, Singles
 from jitterscope.processors import state
+from jitterscope.processors.costs import CellField
 from jitterscope.processors.measure.shapes import NAME_SHIFT
 from jitterscope.processors.summary import StepField, Steps, Summary
 
@@ -101,22 +103,22 @@ class StepSample:
         return [replace(one, steps=_without_gaps(one.steps)) for one in self._with_names()]
 
     def step_ns(self, by: str) -> int | None:
-        periods = np.concatenate([[], *(part.figures[:, StepField.PERIOD] for part in self._parts(by))])
+        """For a server, an iteration's time."""
+        periods = np.concatenate([[], *map(_periods, self._parts(by))])
         periods = periods[np.isfinite(periods)]
         return round(float(np.median(periods))) if len(periods) and by != "windows" else None
 
     def heaviest_kernels(self, by: str) -> list[RunKernel]:
         if not (parts := self._parts(by)):
             return []
-        shape, shape_ns, shape_count = (
-            np.concatenate([getattr(part, column) for part in parts])
-            for column in ("shape", "shape_ns", "shape_count")
-        )
-        names, place = np.unique(shape >> NAME_SHIFT, return_inverse=True)
-        steps = sum(map(len, parts))
-        times_ns, calls = (np.bincount(place, values) / steps for values in (shape_ns, shape_count))
+        name, name_ns, name_count = map(np.concatenate, zip(*map(_by_name, parts), strict=True))
+        names, place = np.unique(name, return_inverse=True)
+        steps = max(sum(map(count_steps, parts)), 1)
+        times_ns, calls = (np.bincount(place, values) / steps for values in (name_ns, name_count))
         return [
-            RunKernel(self._texts[int(names[row])], round(float(calls[row]), 2), round(float(times_ns[row])))
+            RunKernel(
+                self._texts[int(names[row])], round(float(calls[row]), 2) or None, round(float(times_ns[row]))
+            )
             for row in np.argsort(-times_ns, kind="stable")[:_MOST_KERNELS]
             if int(names[row]) in self._texts
         ]
@@ -146,7 +148,7 @@ class StepSample:
         for part in parts:
             kept = [(number + 1) * _GOLDEN % 2**64 < below for number in part.number.tolist()]
             if any(kept):
-                chosen.append(part.only(np.array(kept)))
+                chosen.append(part if part.costs else part.only(np.array(kept)))
         return chosen
 
     def _shed(self) -> bool:
@@ -168,6 +170,24 @@ class StepSample:
         self._highest: SourceKey = max(self._summaries, default=("", "", 0, "", ""))
         self._size_bytes = sum(_size_bytes(part) for one in self._summaries.values() for part in one.steps)
         self._packed = None
+
+
+def count_steps(part: Steps) -> int:
+    """A server's are its iterations."""
+    return part.costs.iterations if part.costs else len(part)
+
+
+def _periods(part: Steps) -> Floats:
+    if part.costs:
+        return part.figures[:, StepField.TIME] / max(part.costs.iterations, 1)
+    return part.figures[:, StepField.PERIOD]
+
+
+def _by_name(part: Steps) -> tuple[Ints, Floats | Singles, Floats | Singles]:
+    """Name ids, with time and calls. A server's calls are not counted by name."""
+    if costs := part.costs:
+        return costs.names, costs.cells[:, CellField.COUNT] @ costs.name_ns, np.zeros(len(costs.names))
+    return part.shape >> NAME_SHIFT, part.shape_ns, part.shape_count
 
 
 def _size_bytes(part: Steps) -> int:

@@ -12,6 +12,7 @@ import pytest
 
 from jitterscope.collectors.simulator.scenario import Fault
 from jitterscope.daemon.history import routes
+from jitterscope.events.capture import batches
 from jitterscope.processors import stage2
 from tests.command import jitterscope
 from tests.daemon.history.hook import SECRET, hook, states
@@ -22,6 +23,7 @@ from tests.daemon.test_hosts import start, url, without_a_host
 from tests.daemon.test_store import opened as store
 from tests.daemon.test_store import write
 from tests.jobs import simulate, write_table
+from tests.processors.test_servers import serve
 
 __all__ = ["start", "url"]
 SLOW = job_batches("red/train", slow_rank=2)
@@ -189,3 +191,35 @@ def test_stored_runs_compare_as_their_recordings_do(tmp_path):
     assert (stored.returncode, ours["verdict"], ours["cause"]) == (1, "regression", "kernel")
     assert ours["slowdown"] == pytest.approx(theirs["slowdown"], abs=0.005)
     assert ours["kernels"][0]["name"] == theirs["kernels"][0]["name"]
+
+
+def test_a_servers_runs_compare_by_like_work_and_its_finding_has_a_trace(tmp_path):
+    runs = {
+        "calm": serve(replicas=2, seconds=24),
+        "rush": serve(replicas=2, seconds=24, seed=1, requests_per_s=lambda second: 20),
+        "slow": serve(Fault("device", (1,), 0.3, 18), replicas=2, seconds=60, seed=2),
+    }
+    with embedded(tmp_path / "data") as daemon:
+        for name, (_, captures) in runs.items():
+            named = [
+                (one, msgspec.structs.replace(one.source, job="llm", run=name)) for one in batches(captures)
+            ]
+            send(
+                daemon.url,
+                [msgspec.structs.replace(one, source=to, capture=name + one.capture) for one, to in named],
+            )
+        calm, *_ = api(daemon.url, "runs?job=llm")
+        rush, slow = (
+            json.loads(
+                jitterscope("compare", "--from", daemon.url, "--job", "llm", "calm", name, "--json").stdout
+            )
+            for name in ("rush", "slow")
+        )
+        (found,) = api(daemon.url, "findings")
+        jitterscope("findings", "trace", found["id"], "-o", tmp_path / "trace.json.gz", "--from", daemon.url)
+    assert (calm["steps_by"], calm["step_ns"]) == ("iterations", rush["base"]["p50_ns"])
+    assert 0.5 < sum(kernel["ns_per_step"] for kernel in calm["kernels"]) / calm["step_ns"] < 1.5
+    assert (rush["verdict"], slow["verdict"], slow["ranks"]) == ("same", "regression", [1])
+    traced = json.loads(jitterscope("analyze", tmp_path / "trace.json.gz", "--json").stdout)
+    assert [source["rank"] for source in traced["sources"]] == [0, 1]
+    assert [one["ranks"] for one in traced["findings"]] == [[1]]
