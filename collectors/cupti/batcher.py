@@ -67,13 +67,14 @@ class RingBatcher:
             told, stopped = (0, 0, 0, 0), ""
         watermark_ns, time_ns, outstanding_ns, lost = told
         done = ended and last
-        unfinished = self._unfinished(state) if last and not (done or stopped) else None
+        is_current = last and not (done or stopped)
         heartbeat = Heartbeat(
             time_ns,
             0 if done or stopped else outstanding_ns,
             min(lost + garbled, MAX_TIME_NS),
             stopped,
-            unfinished,
+            self._unfinished(state) if is_current else None,
+            *(self._position(state) if is_current else ("", "", -1)),
         )
         batch = Batch(
             self.source,
@@ -99,6 +100,13 @@ class RingBatcher:
             communicator, function = (self._names[name][:MAX_LABEL_CHARS] for name in names)
             operations.append(Operation(communicator, function, number))
         return tuple(operations)
+
+    def _position(self, state: State) -> tuple[str, str, int]:
+        *names, step = state.position
+        if max(names) >= len(self._names) or step > 2**31:
+            return "", "", -1
+        running, last = (self._names[name][:MAX_LABEL_CHARS] if name else "" for name in names)
+        return running, last, step - 1
 
     def _learn_names(self, names_bytes: int) -> None:
         if names_bytes <= self._names_bytes or len(self._names) >= 2**16:

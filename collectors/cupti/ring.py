@@ -53,6 +53,7 @@ _AGENTS, _AGENTS_AT = struct.Struct("<4Q"), 192
 _TEXTS, _TEXTS_AT = struct.Struct("64s192s3584s"), 256
 _VISIBLE_GPUS_AT = 52
 _UNFINISHED, _UNFINISHED_AT = struct.Struct("<2Q1024s"), 4096
+_POSITION, _POSITION_AT = struct.Struct("<HHI"), _UNFINISHED_AT + _UNFINISHED.size
 _OPERATION = struct.Struct("<QII")
 _ALL_BITS = 2**64 - 1
 _MOST_NAME_BYTES = 64 * 2**20
@@ -91,6 +92,8 @@ class State:
     """One of STOPS."""
     unfinished: list[tuple[int, int, int]] | None
     """Each operation's number, and the names of its communicator and function. None if they are not counted."""
+    position: tuple[int, int, int]
+    """The names of the running and of the last kernel, and one more than their step. Each is 0 if unknown."""
 
 
 class Ring:
@@ -156,7 +159,10 @@ class Ring:
         return locked(self._file)
 
     def state(self) -> State:
-        unfinished = self._unfinished()  # first, so that `names_bytes` covers its names
+        unfinished, position = (
+            self._unfinished(),
+            self._position(),
+        )  # first, so that `names_bytes` covers them
         # Their head was read after their watermark.
         values = _LIVE.unpack(self._read_settled(_LIVE_AT, _LIVE.size))
         phase, head, names_bytes, time_ns, watermark_ns, outstanding_ns, *lost, stopped = values
@@ -180,7 +186,13 @@ class Ring:
             losses,
             STOPS[stopped],
             unfinished,
+            position,
         )
+
+    def _position(self) -> tuple[int, int, int]:
+        if self._rows_at <= _POSITION_AT:
+            return 0, 0, 0
+        return _POSITION.unpack(self._read_settled(_POSITION_AT, _POSITION.size))
 
     def _unfinished(self) -> list[tuple[int, int, int]] | None:
         if self._rows_at <= _UNFINISHED_AT:

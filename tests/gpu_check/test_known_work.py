@@ -27,7 +27,7 @@ def test_missing_kernels_fail(on_doubles):
 
 
 def test_stalls_are_outstanding_and_rests_are_not(on_doubles):
-    assert failed(stalls.run(on_doubles("fake_cupy"))) == []
+    assert failed(stalls.run(on_doubles("fake_cupy", DOUBLE_TIMED="at-end"))) == []
 
 
 def test_the_visible_gpu_is_the_source(on_doubles, monkeypatch):

@@ -70,8 +70,10 @@ def stalls(stall_s: float, idle_s: float) -> None:
         kernels.launch("in_step", KERNEL_NS, KERNELS_A_STEP)
         stream.synchronize()
         time.sleep(0.3)
-        for start in (lambda: kernels.launch("long_one", stall_s * 1e9), lambda: graph.launch(stream)):
-            start()
+        starts = (lambda: kernels.launch("long_one", stall_s * 1e9), lambda: graph.launch(stream))
+        for number, start in enumerate(starts, 1):
+            with jitterscope.step(number):
+                start()
             stream.synchronize()
             time.sleep(idle_s)
 

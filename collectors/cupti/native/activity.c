@@ -54,6 +54,7 @@ static void take_kernel(const struct js_kernel *kernel, uint32_t buffer) {
     };
     nccl_label(kernel->correlation, &row);
     put(kernel->device, kernel->correlation, &row);
+    position_delivered(kernel->device, &row);
 }
 
 static void take_copy(const struct js_copy *copy) {
@@ -125,23 +126,35 @@ static bool holds_incomplete_record(uint8_t *buffer, size_t size) {
     return result == JS_INCOMPLETE_RECORD && (records || !*(const uint32_t *)buffer);
 }
 
+/* Returns whether the record is one of GPU work. */
+static bool read_work(const void *record, struct held_work *work) {
+    const struct js_kernel *kernel = record;
+    const struct js_graph *graph = record;
+    const struct js_copy *copy = record;
+    uint32_t kind = *(const uint32_t *)record;
+#define WORK(of, launch) (struct held_work){of->start, of->end, of->device, of->stream, of->launch, false, NULL}
+    if (kind == JS_KERNEL) *work = WORK(kernel, correlation), work->is_kernel = true, work->name = kernel->name;
+    else if (kind == JS_GRAPH) *work = WORK(graph, correlation);
+    else if (kind == JS_MEMCPY || kind == JS_MEMSET) *work = WORK(copy, correlation);
+    else if (kind == JS_PEER_COPY) *work = WORK(copy, peer_correlation);
+    else return false;
+    return true;
+}
+
 /* Whether a copy of a buffer that CUPTI is still filling holds GPU work that was launched and has no valid times.
  * The copy may be torn, or of memory that another profiler has freed: no pointer is followed, and zeros are no work. */
 bool activity_unfinished(uint8_t *buffer, size_t size, uint64_t now_ns) {
     void *record = NULL;
     bool found = false;
-    while (cupti.ActivityGetNextRecord(buffer, size, &record) == JS_OK) {
-        const struct js_kernel *kernel = record;
-        const struct js_graph *graph = record;
-        const struct js_copy *copy = record;
-        uint32_t kind = *(const uint32_t *)record;
-#define UNFINISHED(work, launch) (work->launch && !times_plausible(work->start, work->end, now_ns))
-        if (kind == JS_KERNEL) found |= UNFINISHED(kernel, correlation);
-        if (kind == JS_KERNEL && kernel->start < kernel->end && !UNFINISHED(kernel, correlation))
-            nccl_finished(kernel->correlation);
-        if (kind == JS_GRAPH) found |= UNFINISHED(graph, correlation);
-        if (kind == JS_MEMCPY || kind == JS_MEMSET) found |= UNFINISHED(copy, correlation);
-        if (kind == JS_PEER_COPY) found |= UNFINISHED(copy, peer_correlation);
+    for (struct held_work work; cupti.ActivityGetNextRecord(buffer, size, &record) == JS_OK;) {
+        if (!read_work(record, &work)) continue;
+        bool timed = times_plausible(work.start_ns, work.end_ns, now_ns);
+        found |= work.correlation && !timed;
+        if (work.is_kernel && timed && work.start_ns < work.end_ns) nccl_finished(work.correlation);
+        position_see(work, now_ns);
     }
-    return found || holds_incomplete_record(buffer, size);
+    position_end_buffer();
+    if (!holds_incomplete_record(buffer, size)) return found;
+    position_unknown();
+    return true;
 }

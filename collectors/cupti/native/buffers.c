@@ -92,8 +92,9 @@ static bool snapshot(void *copy, struct iovec buffer) {
 static uint64_t inspect(const struct iovec *buffers, size_t count, uint64_t now_ns, bool *unfinished) {
     static uint64_t copy[(LARGEST + LONGEST_RECORD) / 8];
     uint64_t sum = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (!snapshot(copy, buffers[i])) return 1;
+    if (count == MOST_INSPECTED) position_unknown();
+    for (size_t i = count; i--;) {
+        if (!snapshot(copy, buffers[i])) return position_unknown(), 1;
         for (size_t word = 0; word < buffers[i].iov_len / 8; word++) sum += copy[word];
         *unfinished |= activity_unfinished((uint8_t *)copy, buffers[i].iov_len, now_ns);
     }
@@ -117,6 +118,7 @@ struct held buffers_watch(uint64_t now_ns) {
         if (count < MOST_INSPECTED) newest[count++] = (struct iovec){buffer->data, buffer->size};
     }
     pthread_mutex_unlock(&lock);
+    position_reset();
     uint64_t sum = flowing ? 0 : inspect(newest, count, now_ns, &unfinished);
     uint64_t beat_ns = now_ns < before_ns ? 0 : now_ns - before_ns;
     if (!sum || sum != last_sum) stalled_ns = 0;
@@ -124,5 +126,5 @@ struct held buffers_watch(uint64_t now_ns) {
     last_sum = sum;
     /* Never 0 with work unfinished: in a hang, that would mark the rank to blame. */
     return (struct held){since_ns, unfinished ? (stalled_ns ? stalled_ns : 1) : 0,
-                         !unfinished && stalled_ns > UNEXPLAINED_AFTER_NS};
+                         !unfinished && stalled_ns > UNEXPLAINED_AFTER_NS, !flowing && (!count || stalled_ns)};
 }

@@ -82,6 +82,7 @@ uint64_t rings_devices(void);
 void ring_open(uint32_t device);
 void ring_put(uint32_t device, struct row *row);
 void ring_put_unfinished(uint32_t device, const struct ring_operation *operations, size_t count);
+void ring_put_position(uint32_t device, struct ring_position position);
 void rings_put(struct row *row);
 void rings_beat(struct heartbeat beat);
 void rings_close(void);
@@ -125,6 +126,20 @@ js_on_call on_driver_call;
 void launches_enable(void *subscriber);
 void launch_lookup(uint32_t correlation, struct row *row);
 
+/* position.c */
+struct held_work {
+    uint64_t start_ns, end_ns;
+    uint32_t device, stream, correlation;
+    bool is_kernel;
+    const char *name; /* not safe to follow */
+};
+void position_delivered(uint32_t device, const struct row *row);
+void position_reset(void);
+void position_see(struct held_work work, uint64_t now_ns);
+void position_end_buffer(void);
+void position_unknown(void);
+void position_publish(bool settled);
+
 /* activity.c */
 size_t activity_take(uint8_t *buffer, size_t valid);
 bool activity_unfinished(uint8_t *buffer, size_t size, uint64_t now_ns);
@@ -135,6 +150,7 @@ struct held {
     uint64_t since_ns;       /* every record yet to come was launched after this */
     uint64_t outstanding_ns; /* for how long there has been unfinished work and no progress */
     bool unexplained;        /* a buffer has long not come back, though its records look finished */
+    bool settled;            /* nothing came back or changed since the last look */
 };
 js_on_request buffer_request;
 js_on_return buffer_return;

@@ -18,9 +18,10 @@ static bool wait_a_period(void) {
     return !exiting;
 }
 
-static struct heartbeat tracing_heartbeat(uint64_t now_ns) {
+static struct heartbeat tracing_heartbeat(uint64_t now_ns, bool *settled) {
     static bool said;
     struct held held = buffers_watch(now_ns);
+    *settled = held.settled;
     if ((buffers_unexplained = held.unexplained) && !said) {
         say("CUPTI holds records that look finished, and does not return them; "
             "this process is not judged until it does");
@@ -40,14 +41,15 @@ static void *send_heartbeats(void *unused) {
         tracing_check_clock();
         enum stop stopped = tracing_stopped();
         if (stopped) now_ns = clock_now();
-        bool was_tracing = !stopped_ns;
+        bool was_tracing = !stopped_ns, settled = false;
         if (stopped && was_tracing) stopped_ns = now_ns;
         /* The watermark stays where tracing stopped: the time after that is unknown, and not idle. */
         struct heartbeat beat =
-            stopped ? (struct heartbeat){now_ns, stopped_ns, 0, stopped} : tracing_heartbeat(now_ns);
+            stopped ? (struct heartbeat){now_ns, stopped_ns, 0, stopped} : tracing_heartbeat(now_ns, &settled);
         rings_lock();
         if (was_tracing) ranges_drain(now_ns);
         if (!stopped) nccl_publish(beat.watermark_ns);
+        position_publish(settled);
         rings_beat(beat);
         rings_unlock();
     }

@@ -198,6 +198,13 @@ void ring_put_unfinished(uint32_t device, const struct ring_operation *operation
     header->revision++;
 }
 
+void ring_put_position(uint32_t device, struct ring_position position) {
+    uint64_t whole;
+    memcpy(&whole, &position, sizeof whole);
+    publish(&rings[device]); /* its names first */
+    rings[device].header->position = whole;
+}
+
 /* The header's values hold for the whole ring, and a heartbeat row's for the rows before it: an agent that is
  * behind needs those. */
 void rings_beat(struct heartbeat beat) {

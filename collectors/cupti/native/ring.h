@@ -52,6 +52,12 @@ struct ring_operation {
     uint32_t communicator, name;
 };
 
+/* Where the GPU stands. Each is 0 if unknown. */
+struct ring_position {
+    uint16_t running, last_kernel; /* names */
+    uint32_t step;                 /* one more than its value */
+};
+
 struct ring_header {
     char magic[8];
     uint32_t version, pid;
@@ -72,6 +78,7 @@ struct ring_header {
     _Alignas(4096) _Atomic uint64_t revision;
     uint64_t unfinished_count;
     struct ring_operation unfinished[MOST_UNFINISHED];
+    _Atomic uint64_t position; /* a struct ring_position */
 };
 
 _Static_assert(sizeof(struct row) == 80, "the reader knows this size");

@@ -105,6 +105,16 @@ def test_heartbeats_list_what_was_launched_and_has_not_finished(sanitized, tmp_p
             until(lambda: unfinished(job, ring, 1000) == ())
 
 
+def test_what_has_finished_in_a_kept_buffer_is_not_listed(double, tmp_path):
+    nccl = double.nccl()
+    with double.start(tmp_path, DOUBLE_TIMED="at-end", **ON) as job:
+        job.do(*BEGIN, f"{nccl} create 0 0xab 4 1 0")
+        with live_ring(tmp_path) as ring:
+            for end_ns in (T0 + 5, T0 + 9, NEVER):
+                job.do(f"{nccl} group 0 inline {T0} {end_ns} AllReduce,1,ncclInt8")
+            until(lambda: unfinished(job, ring) == [(WORLD, "AllReduce", 2, -1)])
+
+
 def test_a_full_list_still_has_the_latest_launch_on_each_communicator(double, tmp_path):
     nccl = double.nccl()
     with double.start(tmp_path, **ON) as job:

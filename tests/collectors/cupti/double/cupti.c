@@ -1,9 +1,10 @@
 /* Stands in for libcupti, as NVIDIA's headers describe it, and aborts a client that breaks its rules.
  *
  * A record is written at the launch, with no times. NVIDIA does not say how it looks until its work ends, so
- * DOUBLE_UNFINISHED chooses other forms: no-kind, all-ones for its times, launch-time for both, or absent. A buffer
- * comes back once all its work has ended: from a worker thread if it is full, else by a flush. From CUDA 13 on
- * each thread fills its own. With REAL_CUPTI set, NVIDIA's library walks the buffers. */
+ * DOUBLE_UNFINISHED chooses other forms: no-kind, all-ones for its times, launch-time for both, or absent. Nor does it
+ * say when the times are written: as the buffer comes back, or with DOUBLE_TIMED at-end of the work, or at-start too.
+ * A buffer comes back once all its work has ended: from a worker thread if it is full, else by a flush. From CUDA 13
+ * on each thread fills its own. With REAL_CUPTI set, NVIDIA's library walks the buffers. */
 #include "double.h"
 
 #include <dlfcn.h>
@@ -33,6 +34,7 @@ static _Atomic size_t pool_limit = 250;
 static atomic_bool finalized;
 static atomic_bool kinds[CUPTI_ACTIVITY_KIND_COUNT], calls[CUPTI_DRIVER_TRACE_CBID_SIZE];
 static enum { NO_TIMES, NO_KIND, ALL_ONES, LAUNCH_TIME, ABSENT } unfinished_form;
+static enum { ON_RETURN, AT_END, AT_START } timed;
 static __typeof__(cuptiActivityGetNextRecord) *real_next;
 static pid_t pid;
 
@@ -123,6 +125,13 @@ static void on_work(const struct work *work) {
     pthread_mutex_unlock(&lock);
 }
 
+static void write_times(struct buffer *buffer, uint64_t now_ns) {
+    for (__typeof__(*buffer->times) *time = buffer->times; time < buffer->times + buffer->count; time++)
+        if (time->end_ns <= now_ns || time->end_ns < time->start_ns)
+            *time->kind = time->its_kind, *time->start = time->start_ns, *time->end = time->end_ns;
+        else if (timed == AT_START && time->start_ns <= now_ns) *time->start = time->start_ns;
+}
+
 /* Newest first, so that rows reach the ring out of order. */
 static void deliver(bool partly_full, bool unfinished) {
     pthread_mutex_lock(&delivering);
@@ -131,6 +140,7 @@ static void deliver(bool partly_full, bool unfinished) {
     struct buffer *done = NULL, **end = &done;
     for (struct buffer **link = &buffers, *buffer; (buffer = *link);) {
         if ((!buffer->full && !partly_full) || (buffer->last_end > now_ns && !unfinished)) {
+            if (timed) write_times(buffer, now_ns);
             link = &buffer->next;
             continue;
         }
@@ -141,9 +151,7 @@ static void deliver(bool partly_full, bool unfinished) {
     CUpti_BuffersCallbackCompleteFunc client = complete;
     pthread_mutex_unlock(&lock);
     for (struct buffer *buffer; (buffer = done); done = buffer->next, free(buffer)) {
-        for (__typeof__(*buffer->times) *time = buffer->times; time < buffer->times + buffer->count; time++)
-            if (time->end_ns <= now_ns || time->end_ns < time->start_ns)
-                *time->kind = time->its_kind, *time->start = time->start_ns, *time->end = time->end_ns;
+        write_times(buffer, now_ns);
         if (buffer->aside) memcpy(buffer->data, buffer->aside, buffer->used), free(buffer->aside);
         CALL_BACK(client(NULL, 0, buffer->data, buffer->size, buffer->used));
     }
@@ -170,6 +178,7 @@ static void attach(void) {
     static const char *const forms[] = {"", "no-kind", "all-ones", "launch-time", "absent"};
     for (int form = NO_KIND; form <= ABSENT; form++)
         if (!strcmp(getenv("DOUBLE_UNFINISHED") ?: "", forms[form])) unfinished_form = form;
+    if (getenv("DOUBLE_TIMED")) timed = strcmp(getenv("DOUBLE_TIMED"), "at-start") ? AT_END : AT_START;
     pid = getpid();
     double_tool = &tool;
     pthread_t thread;

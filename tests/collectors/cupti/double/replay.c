@@ -149,6 +149,7 @@ static void obey(const char *command, char *text) {
     else if (IS("at")) double_clock_ns = n[0];
     else if (IS("init")) cuInit(0);
     else if (IS("name")) names[name_count++] = strdup(text);
+    else if (IS("unreadable")) names[name_count++] = (char *)8;
     else if (IS("rename")) {
         if (double_callback_ns /* after the callbacks so far */) strcpy(names[0], text);
     } else if (IS("push")) nvtxRangePushA(text);
