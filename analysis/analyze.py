@@ -10,7 +10,7 @@ from jitterscope.analysis.bottlenecks import Bottleneck, bottlenecks
 from jitterscope.analysis.communicators import CommunicatorFigures, communicators
 from jitterscope.analysis.gaps import GapFigures, LongGap, gap_totals, longest_gaps
 from jitterscope.analysis.operators import CopyFigures, OperatorFigures, operators_and_copies
-from jitterscope.analysis.waited_for import WaitedFor
+from jitterscope.analysis.waited_for import WaitedFor, waited_for
 from jitterscope.collectors.files import Recording
 from jitterscope.events.capture import LARGE_BATCH_EVENTS, Capture, batches
 from jitterscope.events.source import SourceKey
@@ -143,7 +143,8 @@ def analyze(
     analysis = Analysis(
         sources, breakdown, bottleneck(breakdown), kernels, stage2.findings(), skipped, view, groups
     )
-    return _explained(analysis, recording)
+    waited = None if view.runs[0].replicas else waited_for(view.runs[0].sources, settings.gate)
+    return _explained(msgspec.structs.replace(analysis, waited_for=waited), recording)
 
 
 def _explained(analysis: Analysis, recording: Recording) -> Analysis:

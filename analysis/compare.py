@@ -18,6 +18,7 @@ from jitterscope.processors.attribute import ledger
 from jitterscope.processors.attribute.attribution import circumstances, unmeasured
 from jitterscope.processors.attribute.change import Change
 from jitterscope.processors.attribute.ledger import UNEXPLAINED, Explanation
+from jitterscope.processors.attribute.links import slow_links
 from jitterscope.processors.baseline.metrics import StepMetric, WholeStep
 from jitterscope.processors.baseline.profile import Profile, Typical
 from jitterscope.processors.baseline.server import TERMS as SERVER_TERMS
@@ -189,10 +190,10 @@ def compare(base: Sample, new: Sample, settings: Settings) -> Comparison:
         result,
         summary=summary,
         cause=cause,
-        ranks=ranks,
+        ranks=ranks or sorted({source.rank for source in explanation.reasons[cause].at}),
         ledger=entries,
         evidence=evidence,
-        advice=ledger.advice(cause),
+        advice=explanation.reasons[cause].advice or ledger.advice(cause),
     )
 
 
@@ -320,6 +321,9 @@ def _explain(
         sources=min(len(side.roster.sources) for side in (base, new)),
         all_seen=all(side.roster.ranks_seen >= side.roster.world for side in (base, new)),
     )
+    if not rows and [each.rank for each in base.roster.sources] == [each.rank for each in new.roster.sources]:
+        links = slow_links(old.profile.transfers, now.profile.transfers, new.roster.sources, known.texts)
+        known = known._replace(links=links)
     before, after = map(metric.counted, steps)
     explanation = ledger.explain(Change(before, after, known), lost_ns, barred=unmeasured(metric.terms))
     if _other_gpu(base, new) or before.sized != after.sized:

@@ -177,7 +177,7 @@ def _finding(hang: waits.Hang, by_rank: Mapping[int, Dump], figures: DumpFigures
         lost_gpu_ns=0,
         summary=f"The job hung: {waits.explanation(hang)}.",
         evidence=evidence,
-        advice=waits.advice(hang),
+        advice=waits.advice(hang.reasons),
     )
 
 

@@ -9,10 +9,12 @@ from jitterscope.analysis.analyze import Analysis, SourceFigures
 from jitterscope.analysis.server_tables import replicas_table, sizes_table
 from jitterscope.analysis.terminal import details, section, table
 from jitterscope.analysis.text import counted
+from jitterscope.analysis.waited_for import oddness
 from jitterscope.analysis.wording import all_clear, evidence_rows, ledger_line, left_out, most_steps
 from jitterscope.events.text import duration, printable, short_names
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.measure.totals import PARTS
+from jitterscope.processors.thresholds import THRESHOLDS
 
 _MOST_KERNELS, _MOST_SOURCES, _BAR = 10, 16, 30
 
@@ -88,10 +90,14 @@ def _breakdown(analysis: Analysis) -> Table:
 def _sources(analysis: Analysis) -> Table:
     blamed = {rank for finding in analysis.findings for rank in finding.ranks}
 
-    def telling(source: SourceFigures) -> tuple[bool, int]:
-        return source.rank not in blamed, source.breakdown["comm"]
+    views = analysis.view.runs[0].sources
+    lag = dict(zip(((one.rank, one.host, one.gpu) for one in views), oddness(views).tolist(), strict=True))
 
-    sources = sorted(sorted(analysis.sources, key=telling)[:_MOST_SOURCES], key=lambda source: source.rank)
+    def odd_first(source: SourceFigures) -> tuple[bool, float, int]:
+        own = lag.get((source.rank, source.host, source.gpu), 0)
+        return source.rank not in blamed, -own * (own > THRESHOLDS.least_change), source.rank
+
+    sources = sorted(analysis.sources, key=odd_first)[:_MOST_SOURCES]
     several = len({source.rank for source in sources}) < len(sources)
     shown = table("rank", "step", *PARTS)
     for source in sources:
@@ -103,7 +109,7 @@ def _sources(analysis: Analysis) -> Table:
             style="red" if source.rank in blamed else None,
         )
     if len(analysis.sources) > len(sources):
-        shown.caption = f"{len(sources)} of {len(analysis.sources)}: those that wait least for the rest"
+        shown.caption = f"{len(sources)} of {len(analysis.sources)}; the odd ones first"
         shown.caption_justify = "left"
     return shown
 

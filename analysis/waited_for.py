@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from jitterscope.events.table import Floats
+from jitterscope.events.table import Floats, Ints
 from jitterscope.events.text import ranks_phrase
 from jitterscope.processors.baseline.noise import slow_bar
 from jitterscope.processors.baseline.stragglers import excess, explains, peer_medians
@@ -63,7 +63,7 @@ def _shares(sources: Sequence[SourceView]) -> Floats:
     return shares
 
 
-def _groups(sources: Sequence[SourceView]) -> np.typing.NDArray[np.int64]:
+def _groups(sources: Sequence[SourceView]) -> Ints:
     """By label or found peers, and else by a like count of kernels."""
     kernels = np.array([source.kernels for source in sources])
     order, alike = np.argsort(kernels), np.zeros(len(sources), np.int64)

@@ -1,14 +1,16 @@
-"""Large jobs: the memory of both stages at 1,024 ranks, and the speed of stage 2 alone at 10,000."""
+"""Large jobs: a slow NIC among 4,096 ranks, both stages' memory at 1,024, and stage 2's speed at 10,000."""
 
 import argparse
 import resource
 import time
+from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 
 import msgspec
 
 from jitterscope.collectors.simulator.cluster import Cluster
 from jitterscope.collectors.simulator.feeds import live
+from jitterscope.collectors.simulator.pipeline import Pipeline, PipelineScenario
 from jitterscope.collectors.simulator.scenario import Fault, Scenario
 from jitterscope.processors import state
 from jitterscope.processors.core import Core
@@ -30,6 +32,22 @@ def both_stages(ranks: int, marks: bool) -> None:
         f"{ranks} ranks: peak {peak_mb:.0f} MB with the simulator; saved state {len(core.save()) / 1e6:.0f} MB"
     )
     print(f"  rank {slow} was throttled; blamed: {blamed}")
+
+
+def slow_nic(ranks: int) -> None:
+    slow, core = ranks * 2 // 3, Core(Settings())
+    scenario = PipelineScenario(
+        stages=8, replicas=ranks // 32, shards=4, per_host=8, faults=(Fault("nic", (slow,), 8, 16),)
+    )
+    pipeline = Pipeline(scenario)
+    for _, batches in live(pipeline, SECOND):
+        for batch in batches:
+            core.feed(batch)
+        if len(pipeline.ends_ns) > 30:
+            break
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(f"a pipeline of {ranks} ranks: peak {peak_mb:.0f} MB with the simulator; the target is under 1,000")
+    print(f"  rank {slow} had a slow NIC; found: {[finding.summary for finding in core.stage2.findings()]}")
 
 
 def stage2_alone(ranks: int, distinct: int = 50) -> None:
@@ -68,8 +86,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ranks", type=int, default=1024)
     parser.add_argument("--stage2-ranks", type=int, default=10_000)
+    parser.add_argument("--pipeline-ranks", type=int, default=4096)
     parser.add_argument("--no-marks", action="store_true")
     arguments = parser.parse_args()
+    if arguments.pipeline_ranks:
+        with ProcessPoolExecutor(1) as pool:  # for a peak of its own
+            pool.submit(slow_nic, arguments.pipeline_ranks).result()
     if arguments.ranks:
         both_stages(arguments.ranks, not arguments.no_marks)
     if arguments.stage2_ranks:

@@ -3,6 +3,10 @@
 from enum import IntEnum
 from typing import Literal
 
+import msgspec
+import numpy as np
+
+from jitterscope.events.records import Operation
 from jitterscope.events.source import Source
 from jitterscope.events.table import Floats, Ints, Mask, Singles
 from jitterscope.processors.costs import Costs
@@ -72,12 +76,34 @@ class StepField(IntEnum):
     CONTEXT = 34
     SENDS = 35
     """Sends and receives."""
-    SENDS_PLACE = 36
-    """The share of the step's kernels that come before them, on average. It differs by pipeline stage."""
+    BEFORE_SENDS = 36
+    """The kernels before the first of them. A pipeline's first stage has the most."""
 
 
 F = StepField
 """Its name in 0.1.0."""
+
+
+class TransferField(IntEnum):
+    """A step's communication kernels of one link, name and size. The order is stored."""
+
+    ROW = 0
+    """The step's place among Steps, or the source's in a round."""
+    KEY = 1
+    """The same for all the link's members."""
+    LINK = 2
+    """A communicator, or for a send or receive its two ends; 0 if there is no label."""
+    COMMUNICATOR = 3
+    """This and NAME are name ids."""
+    NAME = 4
+    COUNT = 5
+    AMOUNT = 6
+    """In bytes, or else in kernels."""
+    PACE = 7
+    """The least time for one unit of that."""
+
+
+NO_TRANSFERS = np.zeros((0, len(TransferField)))
 
 
 class Series(StoredValue, frozen=True):
@@ -108,6 +134,7 @@ class Steps(StoredValue, frozen=True, eq=False):
     shape_count: Singles
     costs: Costs | None = None
     """Of a server, whose one step here is a window of iterations."""
+    transfers: Floats = msgspec.field(default_factory=lambda: NO_TRANSFERS)
 
     def __len__(self) -> int:
         return len(self.number)
@@ -118,34 +145,39 @@ class Steps(StoredValue, frozen=True, eq=False):
             1000
             + self.figures.nbytes
             + 2 * self.shape.nbytes
+            + self.transfers.nbytes
             + (3 * self.costs.name_ns.nbytes if self.costs else 0)
         )
 
     def one(self, step: int) -> "Steps":
         if len(self.number) == 1:  # as from most live sources
             return self
-        row, offsets = slice(step, step + 1), self.offsets[step : step + 2]
-        entries = slice(*offsets.tolist())
-        return Steps(
-            self.series,
-            *(
-                self.number[row],
-                self.start_ns[row],
-                self.end_ns[row],
-                self.figures[row],
-                offsets - entries.start,
-            ),
-            *(self.shape[entries], self.shape_ns[entries], self.shape_count[entries]),
-        )
+        row, (begin, end) = slice(step, step + 1), self.offsets[step : step + 2].tolist()
+        rows = self.number[row], self.start_ns[row], self.end_ns[row], self.figures[row]
+        by_shape = self.shape[begin:end], self.shape_ns[begin:end], self.shape_count[begin:end]
+        transfers = self.transfers
+        if len(transfers):
+            first, stop = transfers[:, TransferField.ROW].searchsorted((step, step + 1)).tolist()
+            transfers = transfers[first:stop]
+        return Steps(self.series, *rows, np.array([0, end - begin]), *by_shape, None, transfers)
 
     def only(self, kept: Mask) -> "Steps":
         sizes = self.offsets[1:] - self.offsets[:-1]
-        entries = kept.repeat(sizes)
-        offsets = self.offsets[: kept.sum() + 1] * 0
-        offsets[1:] = sizes[kept].cumsum()
-        rows = (self.number[kept], self.start_ns[kept], self.end_ns[kept], self.figures[kept])
-        by_shape = (self.shape[entries], self.shape_ns[entries], self.shape_count[entries])
-        return Steps(self.series, *rows, offsets, *by_shape)
+        entries, offsets = kept.repeat(sizes), np.append(0, sizes[kept].cumsum())
+        rows = self.number[kept], self.start_ns[kept], self.end_ns[kept], self.figures[kept]
+        by_shape = self.shape[entries], self.shape_ns[entries], self.shape_count[entries]
+        return Steps(
+            self.series, *rows, offsets, *by_shape, None, transfers_of(self.transfers, np.flatnonzero(kept))
+        )
+
+
+def transfers_of(table: Floats, rows: Ints) -> Floats:
+    """Those of some steps or sources, numbered by their places in `rows`."""
+    place = np.full(int(max(table[:, TransferField.ROW].max(initial=0), rows.max(initial=0))) + 2, -1)
+    place[rows] = np.arange(len(rows))
+    new = place[table[:, TransferField.ROW].astype(int)]
+    order = np.argsort(new, kind="stable")[np.count_nonzero(new < 0) :]
+    return np.column_stack([new[order], table[order, 1:]])
 
 
 class Stall(StoredValue, frozen=True):
@@ -154,6 +186,18 @@ class Stall(StoredValue, frozen=True):
     since_ns: int
     quiet_ns: int
     outstanding_ns: int
+    last_kernel: str = ""
+    step: int = -1
+    """Its mark, if it has one."""
+    current: str = ""
+    """The kernel that is running or comes next; empty if unknown, and then `communicates` is None."""
+    communicates: bool | None = None
+    seen: bool = False
+    """Whether the collector saw that kernel. If not, it is the next of the step's usual sequence, at `place`."""
+    place: int = -1
+    unfinished: tuple[Operation, ...] | None = None
+    finished: dict[str, int] = {}
+    """How many collectives it has finished on each communicator."""
 
 
 class Summary(StoredValue, frozen=True, eq=False, omit_defaults=True):

@@ -40,6 +40,8 @@ class Thresholds:
     least_matched: Annotated[float, About("of the kernel time", _SIMULATED)] = 0.25
     """A window is judged if the baseline knows the cost of so much of its work."""
     peer_likeness: Annotated[float, About("of launches", _TRACES)] = 0.92
+    stage_likeness: Annotated[float, About("of a step's kernels", _TRACES)] = 0.01
+    """Ranks of a pipeline whose counts of kernels differ by more are at other stages."""
     least_idle: Annotated[float, About("of a step", _TRACES)] = 0.1
     """A smaller gap is neither a paced job's wait nor a wait for peers that went unrecorded."""
     training_idle: Annotated[float, About("of a step", _TRACES)] = 0.75
@@ -103,6 +105,8 @@ class Thresholds:
     """What these, the least slowed, have lost is what all kernels have lost."""
     kernel_contrast: Annotated[float, About("times that", _SIMULATED)] = 3.5
     """A kernel must have lost more to stand out. A falling clock slows some kernels thrice as much as others."""
+    slow_link: Annotated[float, About("times its usual time", _SIMULATED)] = 1.3
+    """The quickest of a few transfers varies by less."""
     few_names: Annotated[int, About("kernel names", _SIMULATED)] = 5
     steady_place: Annotated[float, About("mean resultant length", _SIMULATED)] = 0.95
     """The longest gaps are at one place in the step if their places agree so well."""

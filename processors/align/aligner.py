@@ -14,7 +14,7 @@ from jitterscope.processors.align.round import Round
 from jitterscope.processors.align.rows import NEW
 from jitterscope.processors.drops import DropReason, Drops, count
 from jitterscope.processors.stored import Stored
-from jitterscope.processors.summary import Series, StepField, Steps
+from jitterscope.processors.summary import Series, StepField, Steps, TransferField
 
 _ABSENT = Steps(
     Series("windows"),
@@ -148,11 +148,16 @@ class StepAligner(Stored):
             return None
         self.number = number + 1
 
+        transfers = np.concatenate([step.transfers for step in taken])
+        transfers[:, TransferField.ROW] = np.arange(len(taken)).repeat(
+            [len(step.transfers) for step in taken]
+        )
         columns = ("start_ns", "end_ns", "figures", "shape", "shape_ns", "shape_count")
         return Round(
             taken[numbers.index(number)].series,
             number,
             costs=[step.costs for step in taken] if self.by == "iterations" else [],
+            transfers=transfers,
             sizes=np.array([len(step.shape) for step in taken]),
             **{column: np.concatenate([*map(attrgetter(column), taken)]) for column in columns},
         )

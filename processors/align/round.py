@@ -1,12 +1,13 @@
 """One step of a replica, across its sources."""
 
+import msgspec
 import numpy as np
 
 from jitterscope.events.table import Floats, Ints, Singles
 from jitterscope.processors.align.rows import NEW, arranged
 from jitterscope.processors.costs import Costs
 from jitterscope.processors.stored import StoredValue
-from jitterscope.processors.summary import Series
+from jitterscope.processors.summary import NO_TRANSFERS, Series, transfers_of
 
 
 class Round(StoredValue, frozen=True, eq=False):
@@ -24,6 +25,7 @@ class Round(StoredValue, frozen=True, eq=False):
     shape_count: Singles
     costs: list[Costs | None] = []
     """By source, in a server's rounds."""
+    transfers: Floats = msgspec.field(default_factory=lambda: NO_TRANSFERS)
 
     @property
     def shape_row(self) -> Ints:
@@ -41,7 +43,9 @@ class Round(StoredValue, frozen=True, eq=False):
         )
         by_shape = self.shape[entries], self.shape_ns[entries], self.shape_count[entries]
         costs = [None if row == NEW else self.costs[row] for row in order.tolist()] if self.costs else []
-        return Round(self.series, self.number, *rows, sizes, *by_shape, costs)
+        return Round(
+            self.series, self.number, *rows, sizes, *by_shape, costs, transfers_of(self.transfers, order)
+        )
 
 
 def on_clock(times_ns: Ints, row: int = 0) -> int:

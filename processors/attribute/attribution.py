@@ -9,6 +9,7 @@ from jitterscope.processors.align.roster import Roster
 from jitterscope.processors.align.round import Round
 from jitterscope.processors.attribute.change import Change, Circumstances
 from jitterscope.processors.attribute.ledger import CAUSES, Explanation, explain
+from jitterscope.processors.attribute.links import slow_links
 from jitterscope.processors.baseline.metrics import Terms
 from jitterscope.processors.baseline.model import Model, Normal
 from jitterscope.processors.baseline.profile import Profile, Typical
@@ -43,6 +44,9 @@ class Attribution:
             intermittent=intermittent,
             clock_share=self.normal.clock_share,
         )
+        if isinstance(subject, WholeJob) and (usual := self.model.transfers()):
+            links = slow_links(usual, self.profile.transfers, self.roster.sources, self.roster.names.texts)
+            known = known._replace(links=links)
         before = (subject == WholeRun() and self.model.previous_step()) or steps.before
         control = None
         if subject.rows and rest and not self.normal.slow_from_start[rows].any():

@@ -1,12 +1,14 @@
 """What a cause is shown, and what it answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from jitterscope.events.source import Source
 from jitterscope.events.table import Floats, Ints
+from jitterscope.processors.attribute.links import SlowLinks
 from jitterscope.processors.baseline.profile import DerivedField, Typical
 from jitterscope.processors.finding import Evidence
 from jitterscope.processors.measure.shapes import COMM_FLAG, NAME_SHIFT
@@ -35,6 +37,8 @@ class Circumstances(NamedTuple):
     gap_range: int | None = None
     """The name id of the host range over it."""
     serves: bool = False
+    links: SlowLinks | None = None
+    """How each source's transfers have changed, where both steps are of the same sources."""
 
 
 Setting = Circumstances
@@ -141,6 +145,10 @@ class Claim(NamedTuple):
     """Ends the finding's sentence."""
     evidence: Evidence
     kernel: int | None = None
+    at: Sequence[Source] = ()
+    """Where the fault is, if the whole job shows it and it can be placed."""
+    advice: str = ""
+    """In the place of the cause's."""
 
 
 @dataclass(frozen=True)

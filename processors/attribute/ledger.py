@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 
 import msgspec
 
+from jitterscope.events.source import Source
 from jitterscope.events.text import duration, listed
 from jitterscope.processors.attribute import causes
 from jitterscope.processors.attribute.change import Cause, Change, Claim
@@ -33,6 +34,8 @@ class Reason(StoredValue, frozen=True):
     because: str
     evidence: Evidence = {}
     kernel: str | None = None
+    at: list[Source] = []
+    advice: str = ""
 
 
 class Explanation(StoredValue, frozen=True):
@@ -63,10 +66,10 @@ def explain(
     shares[UNEXPLAINED] = max(1 - sum(shares.values()), 0)
     reasons = {UNEXPLAINED: _symptom(change, shares[UNEXPLAINED] * whole_ns)}
     for name in amounts:
-        _, because, evidence, kernel = claims[name]
+        _, because, evidence, kernel, at, own_advice = claims[name]
         if operator := change.text(change.circumstances.operators.get(kernel or 0)):
             evidence = evidence | {"operator": operator}
-        reasons[name] = Reason(because, evidence, change.text(kernel))
+        reasons[name] = Reason(because, evidence, change.text(kernel), list(at), own_advice)
     untested = defaultdict(list)
     for cause in CAUSES:
         if (cause.in_servers or not change.circumstances.serves) and (why := cause.untested(change)):

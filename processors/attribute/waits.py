@@ -304,8 +304,8 @@ def explanation(hang: Hang) -> str:
     )
 
 
-def advice(hang: Hang) -> str:
-    reasons = [reason for reason in _STATEMENTS if reason in hang.reasons.values()]
+def advice(blamed: Mapping[int, Reason]) -> str:
+    reasons = [reason for reason in _STATEMENTS if reason in blamed.values()]
     return " ".join([_ADVICE[reason] for reason in reasons] or [_ADVICE[None]]) + " Then restart the job."
 
 

@@ -15,6 +15,7 @@ from jitterscope.processors.baseline.model import Normal, Scored, StepPair
 from jitterscope.processors.baseline.noise import slow_bar
 from jitterscope.processors.baseline.previous_run import PreviousRun
 from jitterscope.processors.baseline.profile import Profile, Typical
+from jitterscope.processors.baseline.transfers import Transfers
 from jitterscope.processors.drops import DropReason, Drops, count
 from jitterscope.processors.robust import median_error, quantile, spread
 from jitterscope.processors.settings import Settings
@@ -137,6 +138,9 @@ class StepModel(Stored, tag=True):
 
     def previous_step(self) -> Typical | None:
         return self.baseline.metric.counted(self.previous.usual) if self.baseline and self.previous else None
+
+    def transfers(self) -> Transfers | None:
+        return self.baseline.profile.transfers if self.baseline else None
 
     def arrange(self, order: Ints) -> None:
         self.block, self.accepted = (

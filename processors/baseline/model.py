@@ -8,6 +8,7 @@ from jitterscope.processors.align.round import Round
 from jitterscope.processors.baseline.metrics import Terms
 from jitterscope.processors.baseline.noise import Noise
 from jitterscope.processors.baseline.profile import Profile, Typical
+from jitterscope.processors.baseline.transfers import Transfers
 from jitterscope.processors.drops import Drops
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.summary import StepsBy
@@ -97,5 +98,7 @@ class Model(Protocol):
 
     def previous_step(self) -> Typical | None:
         """The step of the job's last healthy run, if this one is compared with it."""
+
+    def transfers(self) -> Transfers | None: ...
 
     def arrange(self, order: Ints) -> None: ...

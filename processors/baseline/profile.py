@@ -9,6 +9,7 @@ import numpy as np
 from jitterscope.events.table import Floats, Ints, Mask, Singles
 from jitterscope.processors.align.round import Round
 from jitterscope.processors.align.rows import arranged
+from jitterscope.processors.baseline.transfers import Transfers
 from jitterscope.processors.measure.shapes import COMM_FLAG, NAME_SHIFT, SIZED_FLAG
 from jitterscope.processors.stored import StoredValue
 from jitterscope.processors.summary import StepField
@@ -91,6 +92,7 @@ class Profile(StoredValue, frozen=True, eq=False):
     shape: Ints
     shape_ns: Singles
     shape_count: Singles
+    transfers: Transfers
 
     @classmethod
     def of(cls, rounds: Sequence[Round]) -> Self:
@@ -101,12 +103,12 @@ class Profile(StoredValue, frozen=True, eq=False):
         kept = _heaviest(np.bincount(place, shape_ns, len(shape)).astype(float))
         size, used = (figures.shape[1], int(kept.sum())), kept[place]
         cell = (row * size[1] + (np.cumsum(kept) - 1)[place])[used]
-        by_shape = (
+        times_ns, counts = (
             np.bincount(cell, values[used], size[0] * size[1]).astype(np.float32).reshape(size)
             for values in (shape_ns, np.concatenate([round.shape_count for round in rounds]))
         )
         sums = np.nansum(figures, 0), np.isfinite(figures).sum(0, float), np.nansum(_derived(figures), 0)
-        return cls(*sums, shape[kept], *by_shape)
+        return cls(*sums, shape[kept], times_ns, counts, Transfers.of(rounds))
 
     def __add__(self, other: "Profile") -> "Profile":
         shape = np.union1d(self.shape, other.shape)
@@ -117,7 +119,13 @@ class Profile(StoredValue, frozen=True, eq=False):
             shape_count[:, place] += part.shape_count
         kept = _heaviest(shape_ns.sum(0, float))
         sums = self.sums + other.sums, self.known + other.known, self.derived_sums + other.derived_sums
-        return Profile(*sums, shape[kept], np.compress(kept, shape_ns, 1), np.compress(kept, shape_count, 1))
+        return Profile(
+            *sums,
+            shape[kept],
+            np.compress(kept, shape_ns, 1),
+            np.compress(kept, shape_count, 1),
+            self.transfers + other.transfers,
+        )
 
     def arranged(self, order: Ints) -> "Profile":
         sums = (
@@ -126,7 +134,11 @@ class Profile(StoredValue, frozen=True, eq=False):
             arranged(self.derived_sums, order, 0),
         )
         return Profile(
-            *sums, self.shape, arranged(self.shape_ns, order, 0), arranged(self.shape_count, order, 0)
+            *sums,
+            self.shape,
+            arranged(self.shape_ns, order, 0),
+            arranged(self.shape_count, order, 0),
+            self.transfers.arranged(order),
         )
 
     def typical(self, rows: Sequence[int] | slice = slice(None)) -> Typical:

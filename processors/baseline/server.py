@@ -136,6 +136,9 @@ class ServerModel(Stored, tag=True, dict=True):
     def previous_step(self) -> Typical | None:
         return None
 
+    def transfers(self) -> None:
+        return None
+
     def arrange(self, order: Ints) -> None:
         self.tables = [CostTable() if row == NEW else self.tables[row] for row in order.tolist()]
         self.unlearned = None

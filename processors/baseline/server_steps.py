@@ -22,7 +22,7 @@ def mean_iterations(windows: Sequence[tuple[Costs, Priced, Floats, Floats]]) -> 
     novel = [
         name
         for _, priced, *_ in windows
-        if not priced.broad
+        if priced.index > 1 + THRESHOLDS.least_change and not priced.broad
         for name in priced.names[
             priced.is_new & (priced.actual_ns * (priced.usual_ns == 0))[priced.exact].any(0)
         ].tolist()
@@ -66,4 +66,8 @@ def _comparable(priced: Priced, novel: list[int]) -> Floats:
     is_novel = np.isin(priced.names, novel)
     moved = (actual_ns > THRESHOLDS.replacement_factor * usual_ns) | (actual_ns < THRESHOLDS.most * usual_ns)
     mixed = (moved.any(1) & (actual_ns @ is_novel == 0))[:, None] & ~priced.transfers
-    return np.where(mixed, actual_ns / np.maximum(ratio, 1 / 100)[:, None], usual_ns * ~is_novel)
+    usual_ns = np.where(mixed, actual_ns / np.maximum(ratio, 1 / 100)[:, None], usual_ns)
+    # Where a replacing kernel could not be matched, its usual time was that of the kernel that it replaced.
+    replaced = np.argmax(priced.count @ (usual_ns - actual_ns) * ~is_novel)
+    usual_ns[:, replaced] += usual_ns @ is_novel
+    return usual_ns * ~is_novel

@@ -21,6 +21,8 @@ class LossSeries(NamedTuple):
     least_rounds: int = THRESHOLDS.least_rounds
     watched: int = 1
     """How many such series are tested at once."""
+    quiet_rounds: int = THRESHOLDS.block_rounds
+    """The fewest that make a recovery."""
 
 
 class Detector(Protocol):
@@ -52,7 +54,7 @@ class LevelShift:
     """
 
     def age(self, series: LossSeries) -> int:
-        losses, noise, gate, least, watched = series
+        losses, noise, gate, least, watched, _ = series
         slow = np.cumsum(losses[::-1] > slow_bar(gate)).tolist()
         # More series, and a sigma from few rounds, each need more errors for the same budget.
         sure = math.sqrt(THRESHOLDS.sure_errors**2 + 2 * math.log(watched)) * (
@@ -81,9 +83,7 @@ class LevelShift:
 
     def quiet_rounds(self, series: LossSeries, slow_rounds: int, rounds: int) -> int:
         sure = math.ceil((THRESHOLDS.sure_errors * median_error(series.noise.sigma, 1) / series.gate) ** 2)
-        return min(
-            max(THRESHOLDS.block_rounds * (2 if rounds < THRESHOLDS.block_rounds else 1), sure), MEMORY // 2
-        )
+        return min(max(series.quiet_rounds * (2 if rounds < series.quiet_rounds else 1), sure), MEMORY // 2)
 
 
 class Spikes:
@@ -99,7 +99,7 @@ class Spikes:
     """
 
     def age(self, series: LossSeries) -> int:
-        losses, noise, gate, least, watched = series
+        losses, noise, gate, least, watched, _ = series
         spiking = losses > noise.spike_bar(gate)
         if not spiking[-1] or np.count_nonzero(spiking) <= least:
             return 0

@@ -3,11 +3,12 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from jitterscope.events.table import Floats
 from jitterscope.processors.baseline.model import Scored
-from jitterscope.processors.baseline.noise import slow_bar
+from jitterscope.processors.baseline.noise import Noise, slow_bar
 from jitterscope.processors.baseline.stragglers import explains
 from jitterscope.processors.detect.detectors import LEVEL_SHIFT, SPIKES, LossSeries, without_checkpoints
 from jitterscope.processors.detect.subjects import ExtraWork, Ranks, Recent, Subject, WholeJob, WholeRun
@@ -29,7 +30,8 @@ def is_slow(scored: Scored, gate: float) -> bool:
 def detect(recent: Recent, covered: Collection[Subject], last: bool = False) -> Detection | None:
     """A slowdown that no open incident covers. `last` says that no more rounds will come."""
     window, normal = recent.window, recent.normal
-    if ages := {row: age for row in _suspects(recent) if (age := _rank_age(recent, row, last))}:
+    suspects, noise = _suspects(recent)
+    if ages := {row: age for row in suspects if (age := _rank_age(recent, row, noise, last))}:
         onset = window.rounds - max(ages.values())
         others = stragglers(recent, Ranks(tuple(ages)).losses(recent, onset), onset)
         return Detection(Ranks(tuple(sorted({*ages, *others}))), onset)
@@ -54,27 +56,28 @@ def stragglers(recent: Recent, losses: Floats, since: int) -> tuple[int, ...]:
         return ()
     explained = explains(recent.window.of_ranks(free, since)[slow], losses[slow, None])
     times, rounds = explained.sum(0), len(explained)
-    if slow.mean() >= THRESHOLDS.most:
-        guilty = times >= THRESHOLDS.most * rounds
-    else:
-        # Stalls that strike any rank fall on some more often than on others.
-        chances = {hits: binomial_tail(hits, rounds, explained.mean()) for hits in set(times.tolist())}
-        guilty = np.array([chances[hits] * len(free) < THRESHOLDS.blame_chance for hits in times.tolist()])
-        guilty &= explained[:, guilty].any(1).mean() >= THRESHOLDS.most
-    return tuple(np.array(free)[guilty].tolist())
+    # Stalls that strike any rank fall on some more often than on others. In a steady loss the ranks that
+    # seldom explain it show how often that is, and in a rare one too few rounds do.
+    steady, often = slow.mean() >= THRESHOLDS.most, times >= THRESHOLDS.most * rounds
+    rate = explained[:, ~often].sum() / max(explained[:, ~often].size, 1) if steady else explained.mean()
+    chances = {hits: binomial_tail(hits, rounds, rate) for hits in set(times.tolist())}
+    to_blame = np.array([chances[hits] * len(free) < THRESHOLDS.blame_chance for hits in times.tolist()])
+    to_blame &= often if steady else explained[:, to_blame].any(1).mean() >= THRESHOLDS.most
+    return tuple(np.array(free)[to_blame].tolist())
 
 
-def _suspects(recent: Recent) -> list[int]:
-    """The sources that could pass a test; in a large noisy job, most that are slow now cannot."""
-    window = recent.window
-    slow = window.of_ranks(free := recent.free, window.rounds - THRESHOLDS.least_rounds) > slow_bar(
-        recent.gate
-    )
-    lasting = slow.mean(0) >= THRESHOLDS.most if recent.normal.coupled else True
-    return np.array(free, int)[slow[-1] & lasting].tolist()  # type: ignore[no-any-return]
+def _suspects(recent: Recent) -> tuple[list[int], Noise]:
+    """The sources that could pass a test, and their noise, with slow rounds as common as they now are on the rest."""
+    window, noise, free = recent.window, recent.normal.rank_noise, np.array(recent.free, int)
+    slow = window.of_ranks(free, window.rounds - THRESHOLDS.least_rounds) > slow_bar(recent.gate)
+    lasting = slow.mean(0) >= THRESHOLDS.most
+    if not len(suspects := free[slow[-1] & (lasting | (not recent.normal.coupled))]):
+        return [], noise
+    rate = slow[:, ~lasting].sum() / max(slow[:, ~lasting].size, THRESHOLDS.block_rounds**2)
+    return suspects.tolist(), msgspec.structs.replace(noise, slow_rate=max(noise.slow_rate, float(rate)))
 
 
-def _rank_age(recent: Recent, row: int, last: bool) -> int:
+def _rank_age(recent: Recent, row: int, noise: Noise, last: bool) -> int:
     window, normal, _, gate, _ = recent
     losses, least = Ranks((row,)).losses(recent, recent.reported), normal.least_rounds
     if last and normal.slow_from_start[row]:
@@ -84,7 +87,7 @@ def _rank_age(recent: Recent, row: int, last: bool) -> int:
         gate += THRESHOLDS.shared_loss_spread * max(
             quantile(window.of_job("shared", window.rounds - least)), 0
         )
-    series = LossSeries(losses, normal.rank_noise, gate, least, window.ranks.shape[1])
+    series = LossSeries(losses, noise, gate, least, window.ranks.shape[1])
     # Where ranks wait for each other, the whole job's series shows any rank's spikes.
     return LEVEL_SHIFT.age(series) or (0 if normal.coupled else _spikes_age(recent, series))
 

@@ -49,7 +49,7 @@ class LossWindow(Stored):
         """The oldest index from that one on that is remembered."""
         return max(since, self.rounds - MEMORY, self.since)
 
-    def of_ranks(self, rows: list[int] | tuple[int, ...], since: int = 0) -> Floats:
+    def of_ranks(self, rows: list[int] | tuple[int, ...] | Ints, since: int = 0) -> Floats:
         return self.ranks[self._slots(since)[:, None], rows].astype(float)
 
     def of_job(self, field: str, since: int = 0) -> Floats:

@@ -1,25 +1,36 @@
-"""Finds a hang: work that stays outstanding while the collectors still report. Silence proves nothing."""
+"""Opens and closes a hang: work that stays outstanding while the collectors still report."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import msgspec
 
 from jitterscope.events.table import Ints
-from jitterscope.events.text import duration, ranks_phrase
+from jitterscope.events.text import duration
 from jitterscope.processors.align.roster import Roster
-from jitterscope.processors.attribute.ledger import UNEXPLAINED
-from jitterscope.processors.finding import Evidence, Finding, State
+from jitterscope.processors.attribute.hangs import blame_hang
+from jitterscope.processors.finding import Finding, State
 from jitterscope.processors.incidents import wording
+from jitterscope.processors.incidents.hang_wording import describe_hang
 from jitterscope.processors.settings import SECOND
 from jitterscope.processors.stored import Stored
 from jitterscope.processors.summary import Stall
 from jitterscope.processors.thresholds import THRESHOLDS
 
 _REVISE_NS = 30 * SECOND
-_ADVICE_BLAMED = (
-    "Take stack traces of the named ranks (py-spy dump), check their kernel logs, then restart the job."
-)
-_ADVICE = (
-    "Check the fabric, and any rank that does not report. Dump NCCL's flight recorder, then restart the job."
-)
+
+
+class Hung(NamedTuple):
+    """What a check needs to know of the replica."""
+
+    live: list[int]
+    """The sources that have neither ended nor fallen silent."""
+    gone: list[int]
+    """Those that have, and gave no reason."""
+    step_ns: float
+    step: int
+    """The one in progress."""
+    members: Callable[[], dict[str, list[int]]]
 
 
 class HangWatch(Stored):
@@ -62,34 +73,27 @@ class HangWatch(Stored):
             for row in [row for row, waiting in self.resumed.items() if waiting < 0]:
                 del self.stalls[row], self.resumed[row]
 
-    def check(self, live: list[int], step_ns: float, roster: Roster, run: wording.RunFacts) -> list[Finding]:
-        """`live` are the sources that have neither ended nor fallen silent."""
+    def check(self, hung: Hung, roster: Roster, run: wording.RunFacts) -> list[Finding]:
+        live = hung.live
         if self.finding:
             if live and all(row in self.resumed for row in live if row in self.stalls):
                 return self.close("recovered", roster)
             grown_ns = self.stalls[self.clock].quiet_ns - self.finding.lost_ns
             return self._revise("open", roster) if grown_ns >= _REVISE_NS else []
-        self.step_ns = step_ns
+        self.step_ns = hung.step_ns
         limit_ns = self._limit_ns()
         if not all(row in self.stalls and self.stalls[row].quiet_ns >= limit_ns for row in live):
             return []
         if not any(self.stalls[row].outstanding_ns >= limit_ns for row in live):
             return []
-        blamed = [row for row in live if not self.stalls[row].outstanding_ns]
-        self.clock = (blamed or live)[0]
-        stall, sources = self.stalls[self.clock], [roster.sources[row] for row in blamed]
-        evidence: Evidence = {
-            "ranks_waiting": len(live) - len(blamed),
-            **wording.run_evidence(run, sources),
-        }
-        if absent := sorted(
-            {source.rank for source in roster.sources} - {roster.sources[row].rank for row in live}
-        ):
-            evidence["not_reporting"] = ranks_phrase(absent)
-        if blamed:
-            because = f"{wording.who(sources, run)} never entered the collective that the rest wait in"
-        else:
-            because = "every rank that reports has GPU work that does not finish"
+        stalls = {row: self.stalls[row] for row in live}
+        all_known = len(live) + len(hung.gone) >= roster.size
+        blame = blame_hang(stalls, hung.gone, all_known, roster.sources, hung.members())
+        self.clock = next((row for row in sorted(blame.reasons) if row in stalls), live[0])
+        stall, sources = stalls[self.clock], [roster.sources[row] for row in blame.reasons]
+        step = stall.step if stall.step >= 0 else hung.step
+        because, evidence, advice = describe_hang(blame, stalls, roster.sources, run, step)
+        evidence |= wording.run_evidence(run, sources)
         self.finding = Finding(
             id=roster.finding_id("hang", self.stalls[live[0]].since_ns),
             job=roster.sources[0].job,
@@ -97,9 +101,9 @@ class HangWatch(Stored):
             state="open",
             revision=0,
             kind="hang",
-            cause=UNEXPLAINED,
+            cause=blame.cause,
             **wording.places(sources),
-            kernel=None,
+            kernel=str(evidence.get("stuck_in") or evidence.get("last_kernel") or "") or None,
             start_ns=stall.since_ns,
             detected_ns=stall.since_ns + limit_ns,
             end_ns=None,
@@ -109,7 +113,7 @@ class HangWatch(Stored):
             lost_gpu_ns=0,
             summary=f": {because}.",
             evidence=evidence,
-            advice=_ADVICE_BLAMED if blamed else _ADVICE,
+            advice=advice,
         )
         return self._revise("open", roster)
 
@@ -132,7 +136,7 @@ class HangWatch(Stored):
             end_ns=start_ns + lost_ns if state == "recovered" else None,
             slowdown=round(lost_ns / self.step_ns, 4) if self.step_ns else 0,
             lost_ns=lost_ns,
-            ledger={UNEXPLAINED: lost_ns},
+            ledger={self.finding.cause: lost_ns},
             lost_gpu_ns=lost_ns * roster.size,
             summary=f"The job {verb} for {duration(lost_ns)} from {wording.moment(start_ns)}: "
             + self.finding.summary.partition(": ")[2],

@@ -85,7 +85,9 @@ class IncidentTracker(Stored):
             incident.age_ns += took_ns
             due = _REVIEW_GROWTH * (rounds - incident.reviewed + 1) > rounds - incident.onset
             due |= incident.age_ns - incident.reviewed_age_ns >= _REVIEW_NS
-            if not due and (rounds - incident.accounted) % THRESHOLDS.block_rounds:
+            if not due and (rounds - incident.accounted) % (
+                THRESHOLDS.block_rounds // (1 + inputs.normal.terms.serves)
+            ):
                 continue
             if self._account(incident, inputs):
                 reports += self.close(incident, "recovered", inputs)
@@ -191,6 +193,8 @@ class IncidentTracker(Stored):
         if incident.subject == WholeJob() and normal.work_noise.sigma > 2 * series.noise.sigma:
             # Where work varies, a step at new shapes shows nothing of the loss, so a recovery takes more steps.
             series = series._replace(noise=normal.work_noise)
+        # A server's window holds many iterations, so fewer of them tell as much.
+        series = series._replace(quiet_rounds=THRESHOLDS.block_rounds // (1 + normal.terms.serves))
         return window.rounds - incident.accounted >= incident.detector.quiet_rounds(
             series, incident.slow_rounds, incident.rounds
         )

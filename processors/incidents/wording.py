@@ -40,6 +40,7 @@ def describe(report: Report, run: RunFacts) -> Finding:
             )
         else:
             sentence += f"; also, {because}"
+    at = report.blamed or reason.at
     hours: Evidence = {"gpu_hours_lost": float(f"{report.lost_gpu_ns / (3600 * 10**9):.3g}")}
     return Finding(
         id=report.id,
@@ -47,9 +48,9 @@ def describe(report: Report, run: RunFacts) -> Finding:
         run=run.sources[0].run,
         state=report.state,
         revision=report.revision,
-        kind="jitter" if report.slow_share else "straggler" if report.blamed else "regression",
+        kind="jitter" if report.slow_share else "straggler" if at else "regression",
         cause=cause,
-        **places(report.blamed),
+        **places(at),
         kernel=reason.kernel,
         start_ns=report.start_ns,
         detected_ns=report.detected_ns,
@@ -59,8 +60,9 @@ def describe(report: Report, run: RunFacts) -> Finding:
         ledger=report.ledger,
         lost_gpu_ns=report.lost_gpu_ns,
         summary=capitalized(sentence) + ".",
-        evidence=report.evidence | run_evidence(run, report.blamed) | hours,
-        advice=ledger.advice(cause, report.terms.serves, 0 < len(report.blamed) < len(run.sources)),
+        evidence=report.evidence | run_evidence(run, at) | hours,
+        advice=reason.advice
+        or ledger.advice(cause, report.terms.serves, 0 < len(report.blamed) < len(run.sources)),
     )
 
 

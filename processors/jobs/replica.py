@@ -1,7 +1,8 @@
 """The sources of a run that step together, with their rounds and their judge. Most runs have one."""
 
 from bisect import bisect
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 
 import msgspec
 import numpy as np
@@ -28,7 +29,7 @@ from jitterscope.processors.jobs.server_history import ServerHistory
 from jitterscope.processors.robust import quantile
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.stored import Stored
-from jitterscope.processors.summary import StepField, Steps, Summary
+from jitterscope.processors.summary import StepField, Steps, Summary, TransferField
 from jitterscope.processors.thresholds import THRESHOLDS
 
 
@@ -63,6 +64,24 @@ class Replica(Stored, dict=True):
     @property
     def has_incidents(self) -> bool:
         return bool(self.judge and self.judge.tracker.incidents)
+
+    @property
+    def next_step(self) -> int:
+        return (
+            self.costs.iterations
+            if self.costs
+            else self.history.newest[-1][0] + 1
+            if self.history.newest
+            else 0
+        )
+
+    def communicators(self, texts: Mapping[int, str]) -> dict[str, list[int]]:
+        """The ranks that have used each."""
+        transfers, ranks = self.judge and self.judge.model.transfers(), defaultdict(set)
+        columns = [TransferField.COMMUNICATOR, TransferField.ROW]
+        for name, row in transfers.table[:, columns].astype(int).tolist() if transfers else ():
+            ranks[texts.get(name, "")].add(self.sources[row].rank)
+        return {name: sorted(members) for name, members in ranks.items() if name}
 
     def join(self, source: Source, now_ns: int) -> None:
         """Once judging has begun, a new source is not waited for until it has delivered."""

@@ -12,6 +12,7 @@ from jitterscope.processors.baseline.previous_run import PreviousRun
 from jitterscope.processors.baseline.server import ServerModel
 from jitterscope.processors.drops import Drops
 from jitterscope.processors.finding import Finding
+from jitterscope.processors.incidents.hang import Hung
 from jitterscope.processors.incidents.merging import IncidentMerger
 from jitterscope.processors.incidents.report import Report
 from jitterscope.processors.incidents.wording import RunFacts, describe
@@ -211,7 +212,19 @@ class Run(Stored):
         live = [
             row for row, state in enumerate(states) if state == "live" or (state == "ended" and row in stalls)
         ]
-        return replica.hangs.check(live, replica.step_ns, self._roster(name), self._facts())
+        gone = [
+            row
+            for row in set(range(len(states))).difference(live)
+            if not self.members[replica.sources[row].key].stopped
+        ]
+        hung = Hung(
+            live,
+            sorted(gone),
+            replica.step_ns,
+            replica.next_step,
+            lambda: replica.communicators(self.names.texts),
+        )
+        return replica.hangs.check(hung, self._roster(name), self._facts())
 
     def _describe(self, name: str, reports: list[Report]) -> list[Finding]:
         sources = self.replicas[name].sources

@@ -36,6 +36,7 @@ class Segmenter(Stored):
         self, events: Events, source: Source, names: Names, settings: Settings, drops: Drops, final: bool
     ) -> list[Steps]:
         """Takes the next rows in order of start. `final` ends the capture."""
+        self.cutter.rank = source.rank
         kind = source.kind if settings.kind == "auto" else settings.kind
         # To say how steps are found, or how they are paced, is to say that there are steps.
         if not kind and (settings.steps != "auto" or settings.period or settings.pacing != "auto"):

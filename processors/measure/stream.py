@@ -13,18 +13,18 @@ from jitterscope.processors.drops import DropReason, Drops, count
 from jitterscope.processors.measure.names import Names
 from jitterscope.processors.measure.segmenter import Segmenter
 from jitterscope.processors.measure.shapes import kernel_rows
+from jitterscope.processors.measure.stall import StallWatch
 from jitterscope.processors.measure.stats.backend import Backend
 from jitterscope.processors.measure.stats.cells import Cells
 from jitterscope.processors.measure.stats.histograms import Histograms
 from jitterscope.processors.measure.stats.windows import Windows
 from jitterscope.processors.measure.totals import TimeCounter
-from jitterscope.processors.settings import SECOND, Settings
+from jitterscope.processors.settings import Settings
 from jitterscope.processors.stored import Stored
 from jitterscope.processors.summary import Stall, Summary
 
 MOST_WAITING_ROWS = 2**19
 """Past this the watermark is moved on, and what then comes from before it is late."""
-_STALL_NS = 30 * SECOND
 _TEXT_CHARS = 2048
 _RANKS_A_WINDOW, _MOST_WINDOWS_AT_ONCE = 2048, 5
 
@@ -43,8 +43,7 @@ class SourceStream(Stored):
     """Rows that start at the watermark or later."""
     stuck_watermark_ns: int = NO_TIME
     """After the clock stepped back, 0.1.0's collector repeats this watermark until the clock passes it again."""
-    active_ns: int = NO_TIME
-    """When the capture's latest GPU work ended."""
+    stalls: StallWatch = msgspec.field(default_factory=StallWatch)
 
     @classmethod
     def new(cls, source: Source, backend: Backend) -> Self:
@@ -73,7 +72,7 @@ class SourceStream(Stored):
         if final:
             closed = self.windows.flush(rows)
             self.counter.end_capture()
-            self.capture, self.watermark_ns, self.active_ns = "", NO_TIME, NO_TIME
+            self.capture, self.watermark_ns, self.stalls = "", NO_TIME, StallWatch()
         else:
             closed = self.windows.advance(
                 rows, self.watermark_ns, settings.window_ns * self._windows_at_once()
@@ -127,12 +126,12 @@ class SourceStream(Stored):
         return events[:passed]
 
     def _stall(self, events: Events, heartbeat: Heartbeat | None) -> Stall | None:
-        self.active_ns = int(events.end_ns[events.are_work].max(initial=self.active_ns))
-        if not heartbeat or heartbeat.stopped or self.active_ns == NO_TIME:
+        self.stalls.note(events)
+        if not heartbeat or not self.stalls.is_stalled(heartbeat):
             return None
-        if heartbeat.time_ns - self.active_ns < _STALL_NS:
-            return None
-        return Stall(self.active_ns, heartbeat.time_ns - self.active_ns, heartbeat.outstanding_ns)
+        cutter = self.segmenter.cutter
+        usual = cutter.last_step[:, : None if cutter.held and not self.segmenter.serves else 0]
+        return self.stalls.stall(heartbeat, usual, [*cutter.held, self.waiting], self.names)
 
     def _announce(self, events: Events) -> tuple[dict[int, str], dict[int, int]]:
         known, ids = self.announced, self.names.ids

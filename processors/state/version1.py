@@ -19,7 +19,7 @@ def _stage1(state: Data) -> Data:
     state["streams"] = state.pop("tracks")
     for stream in state["streams"].values():
         stream["counter"] = stream.pop("timeline")
-        cutter = stream.pop("cutter")
+        cutter, stream["stalls"] = stream.pop("cutter"), {"active_ns": stream.pop("active_ns")}
         # A source is looked at anew, as 0.1.0 did not know servers. Its rows are not withheld meanwhile.
         stream["segmenter"] = {"cutter": cutter, "recognizer": {"looks": 1, "look_at": 16_384}}
     return state
@@ -158,7 +158,7 @@ def _baseline(baseline: Data) -> Data:
     metric: Data = {"type": "WholeStep", "hidden_waits": np.isin(rows, blind)}
     if paced or series["by"] == "windows":
         metric = {"type": "KernelSpeed" if series["by"] == "windows" else "BusyTime"}
-    sums = profile["sums"]
+    sums, profile["transfers"] = profile["sums"], {"table": np.zeros((0, 8)), "blocks": np.zeros(0)}
     profile |= {
         "sums": _widened(sums, 0),
         "known": _widened(profile["known"], 0),

@@ -114,3 +114,10 @@ def test_memory_hogs_that_follow_a_quiet_run_give_one_finding_at_the_join(corpus
     assert (finding.kind, finding.slowdown) == ("regression", pytest.approx(0.127, abs=0.005))
     assert abs(finding.start_ns - join_ns) < 10**9
     assert 0 < finding.detected_ns - join_ns < 5 * 10**9
+
+
+def test_a_recording_too_short_for_a_finding_names_the_rank_that_the_others_wait_for(corpus):
+    analysis = analyze(load([corpus / "kineto/nanogpt-8-ranks"]))
+    assert (analysis.findings, analysis.waited_for.ranks, analysis.waited_for.part) == ([], [1], "launch")
+    assert analysis.waited_for.share == pytest.approx(0.15, abs=0.01)
+    assert analyze(load([corpus / "tables/pipeline-uneven-sequences"])).waited_for is None

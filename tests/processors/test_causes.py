@@ -14,6 +14,7 @@ from jitterscope.collectors.simulator.scenario import Fault
 from jitterscope.processors.attribute.attribution import circumstances
 from jitterscope.processors.attribute.change import Change, Circumstances
 from jitterscope.processors.attribute.ledger import CAUSES, explain
+from jitterscope.processors.attribute.links import slow_links
 from jitterscope.processors.baseline import regression
 from jitterscope.processors.baseline.profile import Profile
 from jitterscope.processors.settings import Settings
@@ -41,7 +42,11 @@ def typical(*fault, **options):
 def change_by(fault, **options):
     slow = sample(fault, **options)
     known = circumstances(slow.rounds, [0, 1, 2, 3], slow.roster, singled_out=False)
-    return Change(typical(**options), typical(fault, **options), known._replace(spread_counts=False))
+    usual, now = (Profile.of(each.rounds).transfers for each in (sample(**options), slow))
+    links = slow_links(usual, now, slow.roster.sources, known.texts)
+    return Change(
+        typical(**options), typical(fault, **options), known._replace(spread_counts=False, links=links)
+    )
 
 
 def explained(change):
@@ -90,10 +95,8 @@ HIDDEN = dict.fromkeys(("thermal", "power", "clock", "contention"), "device") | 
 
 @every_simulated_cause
 def test_with_bare_kernels_it_is_found_all_the_same_or_said_to_be_untested(cause):
-    if cause.name == "experts":
-        return
     explanation = explained(change_by(cause.name, telemetry=False, host_calls=False))
-    assert explanation.cause == HIDDEN.get(cause.name, cause.name)
+    assert explanation.cause == (HIDDEN | {"experts": "unexplained"}).get(cause.name, cause.name)
     if cause.name in HIDDEN:
         assert any(cause.name in line.partition(":")[0] for line in explanation.untested)
 

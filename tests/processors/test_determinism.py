@@ -17,10 +17,11 @@ from jitterscope.processors.core import Core
 from jitterscope.processors.measure.stats.histograms import Histograms
 from jitterscope.processors.settings import Settings
 from tests.jobs import simulate
+from tests.processors.test_pipelines import play
 from tests.processors.test_servers import serve
 from tests.processors.test_steps import server
 
-JOBS = ["marked", "found", "late rank", "from the start", "windows", "server"]
+JOBS = ["marked", "found", "late rank", "from the start", "windows", "server", "pipeline"]
 
 
 @cache
@@ -29,6 +30,8 @@ def captures_of(job):
         return serve(
             Fault("device", (1,), 0.3), Fault("host", (), 0.3, 18), seconds=25, replicas=3, layers=1
         )[1]
+    if job == "pipeline":
+        return play(Fault("nic", (2,), 4, 20), steps=30, stages=2, replicas=2, shards=1, per_host=1)[0]
     if job == "windows":
         return server(50, lambda now: 1.3 if now > 30e9 else 1, lambda now: 0.3)
     if job == "from the start":

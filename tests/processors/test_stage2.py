@@ -34,9 +34,9 @@ def test_a_hang_names_the_rank_that_never_entered_the_collective():
     hang = Fault("hang", (2,), 100, 30, 31)
     assert watch(stream(hang, seconds=70)).stage2.findings() == []
     (hung,) = watch(stream(hang, seconds=80)).stage2.findings()
-    assert verdicts([hung]) == [("hang", "unexplained", [2], "open")]
+    assert verdicts([hung]) == [("hang", "host", [2], "open")]
     assert hung.detected_ns - hung.start_ns == 60 * SECOND
-    assert "rank 2 on node-0 never entered the collective" in hung.summary
+    assert "rank 2 on node-0 stopped on the host" in hung.summary
     (over,) = watch(stream(hang, seconds=150)).stage2.findings()
     assert (over.id, over.state, over.lost_ns) == (
         hung.id,
@@ -59,12 +59,12 @@ def test_a_job_that_only_idles_has_not_hung():
     assert watch(stream(Fault("input", (), 400, 30, 31), seconds=200)).stage2.findings() == []
 
 
-def test_a_rank_that_falls_silent_in_a_hang_is_not_blamed():
+def test_a_rank_that_falls_silent_while_the_rest_wait_is_named():
     rounds = stream(Fault("hang", (2,), 500, 30, 31), seconds=200)
     (finding,) = watch(
         rounds, lambda now_ns, batch: batch.source.rank != 2 or now_ns < 16 * SECOND
     ).stage2.findings()
-    assert (finding.kind, finding.ranks, finding.evidence["not_reporting"]) == ("hang", [], "rank 2")
+    assert (finding.kind, finding.ranks, finding.evidence["not_reporting"]) == ("hang", [2], "rank 2")
 
 
 def test_a_dead_agent_is_silent_and_the_rest_are_still_judged():

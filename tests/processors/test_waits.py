@@ -95,4 +95,4 @@ _STATES = st.builds(
 def test_the_order_of_the_states_changes_nothing(states):
     hang = follow_waits(dict(enumerate(states)), MEMBERS)
     assert hang == follow_waits(dict(reversed([*enumerate(states)])), MEMBERS)
-    assert not hang or all([explanation(hang), advice(hang), wait_lines(hang)])
+    assert not hang or all([explanation(hang), advice(hang.reasons), wait_lines(hang)])

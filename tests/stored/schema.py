@@ -10,14 +10,16 @@ import numpy as np
 from jitterscope.processors import state
 from jitterscope.processors.baseline.model import JobLosses
 from jitterscope.processors.baseline.profile import DerivedField
+from jitterscope.processors.costs import CellField, Role
+from jitterscope.processors.measure.iterations.table import IterationField
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.stage1 import Stage1State
 from jitterscope.processors.stage2 import Stage2State
-from jitterscope.processors.summary import StepField, Summary
+from jitterscope.processors.summary import StepField, Summary, TransferField
 from jitterscope.processors.views import JobView
 
 ROOTS = (Settings, Stage1State, Stage2State, Summary, JobView)
-COLUMN_ORDERS = (StepField, DerivedField, JobLosses)
+COLUMN_ORDERS = (StepField, DerivedField, TransferField, CellField, IterationField, Role, JobLosses)
 RECORDED = Path(__file__).with_name(f"schema-{state.VERSION}.txt")
 
 

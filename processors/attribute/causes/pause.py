@@ -7,11 +7,22 @@ from jitterscope.processors.summary import StepField
 
 def claim(change: Change) -> Claim:
     taken_ns = change.take_long_gaps()
+    if change.circumstances.spread_counts and taken_ns > 0:
+        # Ranks that pause at different moments each hold up all the others.
+        links, everyone_ns = (
+            change.circumstances.links,
+            change.growth(StepField.LONG_GAPS) * change.circumstances.sources,
+        )
+        taken_ns += change.take_wait(
+            min(everyone_ns - taken_ns, change.wait_ns - (links.growth_ns if links else 0) / 2)
+        )
     because = f"{change.whose} host stalls for about {duration(taken_ns)} in the middle of a step"
     if change.circumstances.serves:
         share = taken_ns / max(change.after[StepField.TIME], 1)
         because = f"the host stalls for {share:.0%} of the time in which requests are running"
         return Claim(taken_ns, because, {"share_of_time_paused": round(share, 3)})
+    if change.circumstances.spread_counts and change.circumstances.sources > 1:
+        because = f"hosts stall at changing places, which costs a step about {duration(taken_ns)}"
     return Claim(taken_ns, because, change.both("longest_gap_ns", StepField.TOP_GAP))
 
 

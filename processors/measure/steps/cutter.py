@@ -6,6 +6,7 @@ import numpy as np
 from jitterscope.events.table import MAX_TIME_NS, Events
 from jitterscope.processors.drops import DropReason, Drops, count
 from jitterscope.processors.measure.names import Names
+from jitterscope.processors.measure.stall import Sequence32, sequence_of
 from jitterscope.processors.measure.steps.cuts import NO_STEP, Cuts
 from jitterscope.processors.measure.steps.marks import Marks, marks_of
 from jitterscope.processors.measure.steps.measure import Meter
@@ -19,6 +20,7 @@ _MOST_PARTS = 64
 
 
 class Cutter(Stored):
+    rank: int = 0
     by: StepsBy = "windows"
     held: list[Events] = []
     marked: bool = False
@@ -29,6 +31,8 @@ class Cutter(Stored):
     meter: Meter = msgspec.field(default_factory=Meter)
     damage_ns: tuple[int, int] | None = None
     """Records are missing from this span, and steps that touch it are not judged."""
+    last_step: Sequence32 = msgspec.field(default_factory=lambda: np.zeros((4, 0), np.int32))
+    """The kernels of the last whole step, which tell where a hung source stands."""
 
     def damage(self, begin_ns: int, until_ns: int) -> None:
         known = self.damage_ns or (begin_ns, until_ns)
@@ -105,9 +109,11 @@ class Cutter(Stored):
         held, last = Events.join(self.held), cuts.rows[-1]
         series = Series(cuts.by) if self.marked else Series(cuts.by, self.sequence.series, self.sequence.unit)
         steps, spoilt = self.meter.measure(
-            held[: last + 1], np.array([0, *cuts.rows]), np.array(cuts.numbers), series, names
+            held[: last + 1], np.array([0, *cuts.rows]), np.array(cuts.numbers), series, names, self.rank
         )
         self.held = [held[last:].copy()]
+        if cuts.numbers[-1] != NO_STEP and cuts.by != "windows":
+            self.last_step = sequence_of(held[[0, *cuts.rows][-2] : last])
         if self.damage_ns:
             spoilt |= (steps.end_ns >= self.damage_ns[0]) & (steps.start_ns <= self.damage_ns[1])
             if held.start_ns[last] > self.damage_ns[1]:

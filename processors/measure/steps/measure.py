@@ -11,9 +11,10 @@ from jitterscope.processors.measure.shapes import NAME_SHIFT, SIZE_MASK, shapes
 from jitterscope.processors.measure.steps.gaps import split_time
 from jitterscope.processors.measure.steps.gauges import GAUGE_FIGURES, read_gauges
 from jitterscope.processors.measure.steps.ranges import range_over_gap
+from jitterscope.processors.measure.steps.transfers import measure_transfers, sends
 from jitterscope.processors.measure.stretches import stretch_sizes, stretch_starts
 from jitterscope.processors.stored import Stored
-from jitterscope.processors.summary import Series, StepField, Steps
+from jitterscope.processors.summary import NO_TRANSFERS, Series, StepField, Steps
 
 MOST_SHAPES = 1024
 """A step reports no more than its heaviest shapes."""
@@ -31,7 +32,7 @@ class Meter(Stored):
     """Communication and host ranges that had not ended, and each gauge's last sample."""
 
     def measure(
-        self, events: Events, cuts: Ints, number: Ints, series: Series, names: Names
+        self, events: Events, cuts: Ints, number: Ints, series: Series, names: Names, rank: int
     ) -> tuple[Steps, Mask]:
         """The steps between `cuts`, and which are spoilt. `events` runs from the first cut through the last."""
         inside = events[:-1]
@@ -56,7 +57,15 @@ class Meter(Stored):
             figures[:, GAUGE_FIGURES], latest = read_gauges(context, samples, cut_ns, names)
             kept[latest] = True
         self.context = context[kept.nonzero()[0][-_MOST_CARRIED:]]
-        return Steps(series, number, cut_ns[:-1], end_ns, figures, *_by_shape(inside, cuts, names)), spoilt
+        transfers = NO_TRANSFERS
+        if len(comm := np.flatnonzero(new.are_kernels)):
+            transfers = measure_transfers(
+                new[comm], cuts.searchsorted(around[comm], "right") - 1, rank, names.ids
+            )
+            if new.are(Kind.P2P).any():
+                figures[:, [StepField.SENDS, StepField.BEFORE_SENDS]] = sends(inside, cuts)
+        by_shape = _by_shape(inside, cuts, names)
+        return Steps(series, number, cut_ns[:-1], end_ns, figures, *by_shape, None, transfers), spoilt
 
 
 def _communication(events: Events, cuts: Ints) -> Ints:
