@@ -1,6 +1,7 @@
 """The routes of the page at /, which shows the whole cluster or one job."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -10,20 +11,28 @@ from aiohttp import web
 from jitterscope.analysis.page import cluster
 from jitterscope.analysis.page import job as job_page
 from jitterscope.analysis.page.cluster import JobState
-from jitterscope.analysis.page.content import Content, Link, address
+from jitterscope.analysis.page.content import Block, Content, Link, Note, address
 from jitterscope.analysis.page.document import document
 from jitterscope.analysis.page.status import status
 from jitterscope.analysis.text import counted
-from jitterscope.daemon.host import Host
+from jitterscope.daemon import page_history
+from jitterscope.daemon.history.query import text
+from jitterscope.daemon.host import Host, UnavailableError
 from jitterscope.events.text import printable
+from jitterscope.processors.finding import Finding
 
 _CLUSTER = address(view="cluster")
+_NO_HISTORY = Note("The history cannot be read now, so earlier findings, runs and losses are missing here.")
+_QUICK_S = 0.25
 
 
 class LivePage:
     def __init__(self, host: Host, *, needs_token: bool) -> None:
         self._host = host
         self._needs_token = needs_token
+        self._reading = asyncio.Lock()
+        self._losses: dict[str, tuple[float, list[Block]]] = {}
+        """By span: until when they are reused, and the blocks."""
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/", self._index), web.get("/page.json", self._json)]
@@ -37,26 +46,48 @@ class LivePage:
 
     async def _content(self, query: Mapping[str, str]) -> Content:
         """With no query it shows the cluster, or its only job. The browser then keeps to `Content.address`."""
-        jobs, name = await self._jobs(), query.get("job")
+        jobs, name = await self._jobs(), text(query, "job")
         if not query and len(jobs) == 1:
             name = jobs[0].name
-        if name is None:
-            title, blocks = "Cluster", cluster.blocks(jobs) if jobs else cluster.EMPTY
+        if name:
+            known = next((job.findings for job in jobs if job.name == name), [])
+            blocks = await self._job(name, known, query.get("run"), query.get("finding"))
         else:
-            title, view = printable(name), await self._host.job(name)
-            findings = next((job.findings for job in jobs if job.name == name), [])
-            blocks = await asyncio.to_thread(
-                job_page.blocks, name, view, findings, query.get("run"), query.get("finding")
-            )
+            blocks = await self._cluster(jobs, query.get("since", ""))
         trouble = self._host.trouble()
         return Content(
-            title,
+            printable(name) or "Cluster",
             blocks,
-            address=_CLUSTER if name is None else address(job=name),
+            address=address(job=name) if name else _CLUSTER,
             jobs=_links(jobs, name),
             trouble=f"This page may be out of date: {trouble}." if trouble else "",
             needs_token=self._needs_token,
         )
+
+    async def _cluster(self, jobs: list[JobState], span: str) -> list[Block]:
+        span = span if span in page_history.SPANS else ""
+        async with self._reading:
+            # Over a long history the sums are slow, and are then reused for twenty times as long as they took.
+            if (began := time.monotonic()) >= self._losses.get(span, (0, []))[0]:
+                try:
+                    losses = await asyncio.to_thread(page_history.losses, self._host.history(), span)
+                except (OSError, UnavailableError):
+                    losses = [_NO_HISTORY]
+                self._losses[span] = began + 20 * (time.monotonic() - began - _QUICK_S), losses
+        return cluster.blocks(jobs, self._losses[span][1])
+
+    async def _job(self, name: str, known: list[Finding], run: str | None, chosen: str | None) -> list[Block]:
+        """`known` are the core's findings, which are newer than the history's copies of them."""
+        view, notes = await self._host.job(name), []
+        try:
+            async with self._reading:
+                past = await asyncio.to_thread(page_history.of_job, self._host.history(), name, chosen or "")
+        except (OSError, UnavailableError):
+            past, notes = page_history.JobHistory([], []), [_NO_HISTORY]
+        findings = list({finding.id: finding for finding in [*reversed(past.findings), *known]}.values())
+        job = job_page.Job(name, view, findings, {one.run for one in past.runs}, past.kernels_by_run())
+        runs = past.runs_table() if len(past.runs) > 1 or not view else []
+        return [*await asyncio.to_thread(job_page.blocks, job, run, chosen), *runs, *notes]
 
     async def _jobs(self) -> list[JobState]:
         """The worst first."""
@@ -73,7 +104,7 @@ class LivePage:
         return sorted(jobs, key=lambda job: job.status.order)
 
 
-def _links(jobs: list[JobState], current: str | None) -> list[Link]:
+def _links(jobs: list[JobState], current: str) -> list[Link]:
     if not jobs:
         return []
     still_open = sum(finding.state == "open" for job in jobs for finding in job.findings)
@@ -82,7 +113,7 @@ def _links(jobs: list[JobState], current: str | None) -> list[Link]:
         "Cluster",
         counted(still_open, "open finding"),
         "bad" if still_open else "calm",
-        current is None,
+        not current,
     )
     return [whole] + [
         Link(address(job=name), printable(name), text, tone, name == current)

@@ -32,9 +32,9 @@ def chromium():
         yield driver
 
 
-def emulate(driver, width=1280, *, dark=False, scale=1):
+def emulate(driver, width=1280, height=900, *, dark=False, scale=1):
     """Under 500 px it is a phone."""
-    size = {"width": width, "height": 900, "deviceScaleFactor": scale, "mobile": width < 500}
+    size = {"width": width, "height": height, "deviceScaleFactor": scale, "mobile": width < 500}
     driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
     scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
     driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [scheme]})

@@ -6,15 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitterscope.analysis.gaps import code_place, doing
 from jitterscope.analysis.page.cards import dated
 from jitterscope.analysis.page.charts import Activity, ActivityRow, Axis, Chart, Colour, Gap
 from jitterscope.analysis.page.content import Block, Note, Row, Table
 from jitterscope.analysis.page.steps import full_name
 from jitterscope.analysis.text import counted
+from jitterscope.collectors.files import Recording
+from jitterscope.collectors.reading.host_activity import Gaps, HostActivity
 from jitterscope.events.capture import Capture
 from jitterscope.events.kinds import Kind
 from jitterscope.events.table import Events, Ints
-from jitterscope.events.text import duration, printable, short_name
+from jitterscope.events.text import duration, short_name
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.views import SourceView
 
@@ -69,14 +72,16 @@ class _Gap(NamedTuple):
 class _Work:
     """The GPU work of one capture. `share` is its part of the report's size."""
 
-    def __init__(self, capture: Capture, share: float) -> None:
+    def __init__(self, capture: Capture, explained: Gaps | None, share: float) -> None:
         events, self.source, self._share = capture.events, capture.source, share
         self._unions = [_Union.of(events[events.are(*sum(_WORK[: n + 1], ()))]) for n in range(len(_WORK))]
         start_ns, end_ns = self._unions[-1]
         self.start_ns, self.end_ns = int(start_ns[0]), int(end_ns[-1])
         longest = np.sort(np.argsort(end_ns[:-1] - start_ns[1:])[: int(share * _MOST_GAPS)])
-        host = events[events.are(Kind.LOADER, Kind.ALLOCATOR, Kind.RANGE)]
-        self.gaps = [_gap(events, host, int(end_ns[at]), int(start_ns[at + 1])) for at in longest]
+        host = {gap.start_ns: gap.host for gap in explained.longest} if explained else {}
+        self.gaps = [
+            _gap(events, int(end_ns[at]), int(start_ns[at + 1]), host.get(int(end_ns[at]))) for at in longest
+        ]
 
     def row(self, origin_ns: int, blamed: bool) -> ActivityRow:
         """Exact at every edge. With too many changes, the edges are evenly spaced, or ends of long gaps."""
@@ -94,12 +99,10 @@ class _Work:
         )
 
 
-def blocks(
-    captures: Sequence[Capture], sources: Sequence[SourceView], findings: list[Finding]
-) -> list[Block]:
+def blocks(recording: Recording, sources: Sequence[SourceView], findings: list[Finding]) -> list[Block]:
     """A chart for each capture, of the first few `sources`. The time between captures was not recorded."""
     by_source: dict[tuple[int, str, str], list[Capture]] = defaultdict(list)
-    for capture in captures:
+    for capture in recording.captures:
         if (capture.events.kind <= Kind.GRAPH).any():
             by_source[capture.source.rank, capture.source.host, capture.source.gpu].append(capture)
     shown = [
@@ -112,7 +115,7 @@ def blocks(
     made: list[Block] = []
     gaps = []
     for number, group in enumerate(groups, 1):
-        works = [_Work(capture, share) for capture in group]
+        works = [_Work(capture, recording.gaps.get(capture.id), share) for capture in group]
         origins_ns, note = _origins(works)
         rows = [work.row(ns, work.source.rank in blamed) for work, ns in zip(works, origins_ns, strict=True)]
         which, began = f", capture {number}" * (count > 1), dated(origins_ns[0])
@@ -148,20 +151,12 @@ def _longest(gaps: list[tuple[str, int, _Gap]]) -> list[Block]:
     return [Table("Longest gaps", columns, rows, "of the GPUs drawn", left=len(columns))] if rows else []
 
 
-def _gap(events: Events, host: Events, start_ns: int, end_ns: int) -> _Gap:
-    """It lay under the shortest host range that covers half of it."""
-    overlap_ns = np.minimum(host.end_ns, end_ns) - np.maximum(host.start_ns, start_ns)
-    over = np.flatnonzero(2 * overlap_ns >= end_ns - start_ns)
-    under = host.names[host.name[over[host.duration_ns[over].argmin()]]] if len(over) else ""
+def _gap(events: Events, start_ns: int, end_ns: int, host: HostActivity | None) -> _Gap:
     row = int(np.searchsorted(events.start_ns, end_ns))
     while events.kind[row] > Kind.GRAPH:
         row += 1
     name = events.names[events.name[row]]
-    operator = events.names[events.operator[row]] if events.operator[row] >= 0 else name
+    under = ", at ".join(filter(None, [doing(host), code_place(host)])) if host else ""
     return _Gap(
-        start_ns, end_ns, _clipped(under), short_name(name) + f" of {_clipped(operator)}" * (operator != name)
+        start_ns, end_ns, under, short_name(name) + ", which was already queued" * bool(host and host.queued)
     )
-
-
-def _clipped(name: str) -> str:
-    return printable(name[:80]) + "…" * (len(name) > 80)

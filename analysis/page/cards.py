@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from jitterscope.analysis.page.content import Card, Tone, shares
 from jitterscope.analysis.wording import LEAST_SHARE, evidence_rows
-from jitterscope.events.text import duration, listed, printable
+from jitterscope.events.text import duration, listed, printable, ranks_phrase
 from jitterscope.processors.finding import Evidence, Finding
 
 _EPOCH_LIKE_NS = 10**18
@@ -34,6 +34,20 @@ def has_cause(finding: Finding) -> bool:
     return (finding.kind, finding.cause) != ("hang", "unexplained")
 
 
+def current(findings: list[Finding], *, recorded: bool = False) -> list[Finding]:
+    """Those whose ranks are still to blame. In a recording every finding is over, and all are."""
+    return [one for one in findings if recorded or one.state in ("open", "ended")]
+
+
+def mark_label(finding: Finding) -> str:
+    """A few words, for a chart."""
+    words = [
+        "hang" if finding.kind == "hang" else finding.cause,
+        *([ranks_phrase(finding.ranks)] if finding.ranks else []),
+    ]
+    return ", ".join(words + ["accepted"] * (finding.state == "accepted"))
+
+
 def of_warnings(warnings: Sequence[str]) -> list[Card]:
     more = len(warnings) - _MOST_WARNINGS
     texts = [*warnings[:_MOST_WARNINGS], *[f"And {more:,} more, which the command printed."] * (more > 0)]
@@ -43,10 +57,21 @@ def of_warnings(warnings: Sequence[str]) -> list[Card]:
 def facts(evidence: Evidence) -> list[tuple[str, str]]:
     lines: dict[str, list[str]] = {}
     name = ""
+    if evidence.get("steps_by") == "iterations":  # a server has no steps
+        evidence = {key: value for key, value in evidence.items() if key != "steps_by"}
     for label, value in evidence_rows(evidence):
         name = label or name  # the further lines of a list have no label
         lines.setdefault(name, []).append(printable(value))
     return [(name, "\n".join(values)) for name, values in lines.items()]
+
+
+def days(first_s: float, last_s: float) -> str:
+    """
+    >>> days(1.75e9, 1.75e9 + 86400), days(0, 5)
+    (' in UTC, 2025-06-15 to 2025-06-16', '')
+    """
+    both = [dated(int(seconds * 1e9))[:10] for seconds in (first_s, last_s)]
+    return f" in UTC, {' to '.join(dict.fromkeys(both))}" * all(both)
 
 
 def dated(time_ns: int) -> str:

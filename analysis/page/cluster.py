@@ -24,7 +24,7 @@ from jitterscope.processors.finding import Finding
 from jitterscope.processors.views import RunView
 
 _MOST_CARDS, _MOST_JOBS = 10, 30
-EMPTY: list[Block] = [
+_EMPTY: list[Block] = [
     Heading("No jobs yet", "A job appears here as soon as its first kernels arrive."),
     Commands(
         [
@@ -43,15 +43,18 @@ class JobState(NamedTuple):
     status: Status
 
 
-def blocks(jobs: list[JobState]) -> list[Block]:
+def blocks(jobs: list[JobState], losses: list[Block]) -> list[Block]:
     """`jobs` has the worst first."""
+    if not jobs:
+        return _EMPTY + losses * any(isinstance(block, Table) for block in losses)
     still_open = [finding for job in jobs for finding in job.findings if finding.state == "open"]
     running = [job.run for job in jobs if job.run and job.run.state != "ended"]
+    gpus = sum(source.state != "ended" for run in running for source in run.sources)
     tiles = [
         Tile(
             "Running jobs",
             f"{len(running):,}",
-            f"on {counted(sum(len(run.sources) for run in running), 'GPU')}",
+            f"on {counted(gpus, 'GPU')}",
         ),
         Tile("Open findings", f"{len(still_open):,}", tone="bad" if still_open else ""),
     ]
@@ -61,6 +64,7 @@ def blocks(jobs: list[JobState]) -> list[Block]:
         *map(_card, still_open[:_MOST_CARDS]),
         *[Note(f"And {counted(more, 'more open finding')}, on the pages of their jobs.")] * (more > 0),
         _jobs_table(jobs),
+        *losses,
     ]
 
 

@@ -36,6 +36,8 @@ def of_comparison(comparison: Comparison, base: Input, new: Input) -> Content:
     sides = {"Base": base, "New": new}
     points = [_points(side.sample, base.sample) for side in sides.values()]
     differences, changes = differences_table(comparison.differences), changes_table(comparison.kernels)
+    if comparison.matched is not None:
+        changes = replace(changes, title=changes.title.replace("per step", "per iteration"))
     blocks: list[Block] = [
         Heading(title, subtitle, _tiles(comparison, points, paced=bool(points[0]) and base.sample.paced)),
         _verdict(comparison),
@@ -48,15 +50,18 @@ def of_comparison(comparison: Comparison, base: Input, new: Input) -> Content:
 
 
 def _verdict(comparison: Comparison) -> Card:
-    change_ns = sum(comparison.ledger.values())
+    change_ns, how = (
+        sum(comparison.ledger.values()),
+        "less" if comparison.verdict == "improvement" else "more",
+    )
+    unit = "step" if comparison.matched is None else "iteration"
     return Card(
         id="verdict",
         tone=_TONES[comparison.verdict],
         badges=[comparison.verdict, *filter(None, [comparison.cause])],
         summary=printable(comparison.summary),
         advice=comparison.advice or "",
-        ledger_title=f"Ledger of {duration(abs(change_ns))} "
-        f"{'less' if comparison.verdict == 'improvement' else 'more'} in each step",
+        ledger_title=f"Ledger of {duration(abs(change_ns))} {how} in each {unit}",
         ledger=shares({cause: abs(ns) for cause, ns in comparison.ledger.items()}, LEAST_SHARE),
         evidence=cards.facts(comparison.evidence),
         unfolded=True,
@@ -78,7 +83,9 @@ def _gain(comparison: Comparison, base: Sample, new: Sample) -> list[Card]:
 def _tiles(comparison: Comparison, points: list[list[Point]], paced: bool) -> list[Tile]:
     tiles = []
     for name, side, own in zip(("Base", "New"), (comparison.base, comparison.new), points, strict=True):
-        if not (own and side.p50_ns):
+        if side.steps_by == "iterations":
+            tiles.append(Tile(f"{name} iterations", f"{side.steps:,}"))
+        elif not (own and side.p50_ns):
             tiles.append(Tile(f"{name} step", "-", "no steps found"))
         elif paced:
             tiles.append(
@@ -89,7 +96,10 @@ def _tiles(comparison: Comparison, points: list[list[Point]], paced: bool) -> li
     if comparison.slowdown is not None and comparison.interval:
         interval = "95%: {:+.1%} to {:+.1%}".format(*comparison.interval)
         tone: Tone = "bad" if comparison.verdict == "regression" else ""
-        tiles.append(Tile("Change", f"{comparison.slowdown:+.1%}", interval, tone))
+        label = "Change" if comparison.matched is None else "Change at equal work"
+        tiles.append(Tile(label, f"{comparison.slowdown:+.1%}", interval, tone))
+    if comparison.matched is not None:
+        tiles.append(Tile("Work matched", f"{comparison.matched:.0%}", "of the new"))
     return tiles
 
 
@@ -111,7 +121,7 @@ def _charts(base: Sample, new: Sample, points: list[list[Point]], blamed: list[i
 
 def _points(sample: Sample, base: Sample) -> list[Point]:
     """Its steps, measured as the verdict measures them: a paced job's by their GPU time."""
-    if sample.by == "windows" or not base.rounds:
+    if sample.by == "windows" or not (sample.rounds and base.rounds):
         return []
     metric, usual, points = (
         base.metric if base.paced else WholeStep.of(sample.rounds),

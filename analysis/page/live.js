@@ -56,7 +56,7 @@ function followLink(event) {
   if (!href?.startsWith("?") || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   history.pushState(null, "", href);
-  narrow.onchange();
+  if (narrow.matches) byId("menu").open = false;
   scrollTo(0, 0);
   addressChanged();
 }

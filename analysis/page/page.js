@@ -4,7 +4,7 @@ const MOST_LINKS = 200;
 const narrow = matchMedia("(max-width: 800px)");
 let content = JSON.parse(byId("content").textContent);
 
-const anchor = ({ href, label }) => make("a", { href }, label);
+const anchor = ({ href, label }) => make("a", { href, target: href.startsWith("?") ? "" : "_blank" }, label);
 const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? make("code", part) : part));
 const panel = ({ half }, key, ...children) => make(`section.panel.${half ? "half" : ""}`, { key }, children);
 

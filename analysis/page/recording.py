@@ -2,9 +2,10 @@
 
 from msgspec.structs import replace
 
-from jitterscope.analysis import communicators
+from jitterscope.analysis import communicators, gaps, operators
 from jitterscope.analysis.analyze import Analysis
-from jitterscope.analysis.page import activity, cards
+from jitterscope.analysis.bottlenecks import Bottleneck
+from jitterscope.analysis.page import activity, cards, training
 from jitterscope.analysis.page import run as parts
 from jitterscope.analysis.page.content import Block, Card, Content, Heading, Note, Table, Tile
 from jitterscope.analysis.text import counted
@@ -17,19 +18,17 @@ def of_analysis(analysis: Analysis, recording: Recording) -> Content:
     run, findings, title = analysis.view.runs[0], analysis.findings, printable(analysis.view.job)
     # Every finding in a recording is over, and is still what the reader came for.
     found = [cards.of_finding(one, "bad") for one in sorted(findings, key=lambda one: -one.lost_ns)]
+    verdict = [replace(found[0], unfolded=True), *found[1:]] if found else [_all_clear(analysis)]
+    kind, serves = parts.of_kind(run), run.kind == "server"
     blocks: list[Block] = [
         _heading(title, analysis, recording),
-        *(
-            [replace(found[0], unfolded=True), *found[1:]]
-            if found
-            else [Card("", "calm", [], all_clear(analysis))]
-        ),
+        *verdict,
         *cards.of_warnings(recording.warnings),
-        *parts.charts(run, findings, recorded=True),
-        *activity.blocks(recording.captures, parts.odd_first(run.sources, findings), findings),
-        parts.time_shares(analysis.breakdown),
-        *parts.ranks_table(run, findings),
-        *([Table.of(communicators.table(analysis.communicators), left=3)] if analysis.communicators else []),
+        *kind.charts(run, findings, recorded=True),
+        *(kind.tables(run, findings) if serves else map(_bottleneck, analysis.bottlenecks)),
+        *activity.blocks(recording, training.odd_first(run.sources, findings), findings),
+        *([] if serves else kind.tables(run, findings)),
+        *_tables(analysis),
         *parts.kernels_table(analysis.kernels),
         *[Note(left_out(analysis))] * bool(analysis.skipped),
     ]
@@ -38,13 +37,35 @@ def of_analysis(analysis: Analysis, recording: Recording) -> Content:
 
 def _heading(title: str, analysis: Analysis, recording: Recording) -> Heading:
     run, steps = analysis.view.runs[0], most_steps(analysis)
-    typical = duration(steps.p50_ns) if steps.p50_ns and steps.by != "windows" else "-"
+    kind = parts.of_kind(run)
+    tiles = kind.tiles(run, analysis.findings) + parts.findings_tiles(analysis.findings)
+    if run.kind != "server":  # of the whole recording, in the place of its last steps
+        typical = duration(steps.p50_ns) if steps.p50_ns and steps.by != "windows" else "-"
+        tiles[0] = Tile(
+            "Typical step", typical, "paced" if run.paced else f"bottleneck: {analysis.bottleneck}"
+        )
     kernels = counted(sum(source.kernels for source in analysis.sources), "kernel")
     began = cards.dated(min(capture.start_ns for capture in recording.captures))
-    tiles = [
-        Tile("Typical step", typical, f"bottleneck: {analysis.bottleneck}"),
-        parts.ranks_tile(run),
-        parts.findings_tile(analysis.findings),
-        *parts.lost_tiles(analysis.findings),
-    ]
-    return Heading(title, f"{kernels}{f', from {began}' * bool(began)}. {parts.extent(run)}", tiles)
+    return Heading(title, f"{kernels}{f', from {began}' * bool(began)}. {kind.extent(run)}", tiles)
+
+
+def _all_clear(analysis: Analysis) -> Card:
+    return Card("", "warn" if analysis.view.runs[0].unjudged else "calm", [], all_clear(analysis))
+
+
+def _bottleneck(one: Bottleneck) -> Card:
+    return Card(
+        one.part, "calm", [one.part], one.figures, one.advice, when=f"{one.share:.0%} of the GPUs' time"
+    )
+
+
+def _tables(analysis: Analysis) -> list[Block]:
+    tables: list[Block] = []
+    if idle := gaps.table(analysis.gaps, sum(analysis.breakdown.values())):
+        tables.append(Table.of(idle, left=2))
+    if analysis.communicators:
+        tables.append(Table.of(communicators.table(analysis.communicators), left=3))
+    if analysis.operators:
+        kernel_ns = sum(source.kernel_ns for source in analysis.sources)
+        tables.append(Table.of(operators.table(analysis.operators, kernel_ns)))
+    return tables

@@ -27,7 +27,7 @@ def status(run: RunView | None, findings: list[Finding]) -> Status:
             return Status((0, -worst.lost_gpu_ns), "bad", f"hung{cause}")
         return Status((1, -worst.slowdown), "bad", f"{worst.slowdown:.0%} slower{cause}")
     lost_ns = sum(finding.lost_gpu_ns for finding in findings)
-    past = f"; {counted(len(findings), 'past finding')}, {duration(lost_ns)} lost" * bool(findings)
+    past = f"; {counted(len(findings), 'past finding')}" * bool(findings)
     if run is None or run.state == "ended":
         text = "ended" + ", not judged" * bool(run and run.unjudged) + past
         return Status((4 if findings else 6, -lost_ns), "warn" if findings else "calm", text)
@@ -35,7 +35,12 @@ def status(run: RunView | None, findings: list[Finding]) -> Status:
         return Status((2, -lost_ns), "warn", "still hung; accepted")
     if doubt := _doubt(run):
         return Status((3, -lost_ns), "warn", doubt + past)
-    text = counted(len(run.sources), "GPU") + (f", {duration(run.step_ns)} a step" if run.step_ns else "")
+    text = counted(sum(source.state != "ended" for source in run.sources), "GPU")
+    if run.kind == "server":
+        rate = sum(one.tokens_per_s or 0 for one in run.replicas if one.state == "live")
+        text += ", serving" + f" {rate:,.0f} tokens/s" * bool(rate)
+    elif run.step_ns:
+        text += f", {duration(run.step_ns)} a step"
     return Status((4 if findings else 5, -lost_ns), "warn" if findings else "good", text + past)
 
 
@@ -50,5 +55,7 @@ def hang_of(run: RunView, findings: list[Finding]) -> Finding | None:
 def _doubt(run: RunView) -> str:
     if run.unjudged:
         return f"not judged: {printable(run.unjudged)}"
+    if unjudged := sum(bool(one.unjudged) for one in run.replicas if one.state != "ended"):
+        return f"{counted(unjudged, 'replica')} not judged"
     silent = sum(source.state == "silent" for source in run.sources)
     return f"{silent:,} of {counted(len(run.sources), 'GPU')} silent" * bool(silent)

@@ -9,10 +9,10 @@ import numpy as np
 from jitterscope.analysis.page import cards
 from jitterscope.analysis.page.charts import Axis, Chart, HeatMap, Lines, Mark, Plot, Series, heat_rows
 from jitterscope.analysis.text import place
-from jitterscope.events.text import duration, printable, ranks_phrase
+from jitterscope.events.text import duration, printable
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.robust import quantile
-from jitterscope.processors.views import Point, RunView
+from jitterscope.processors.views import CostPoint, Point, RunView
 
 _MOST_ROWS = 64
 _BREAK_STEPS, _BREAK_NS = 20, 5 * 10**9
@@ -33,9 +33,8 @@ class AnySource(Protocol):
 
 
 def of_run(run: RunView, findings: list[Finding], *, recorded: bool = False) -> Chart:
-    """In a recording every finding is over, and its ranks are still to blame."""
     points, (axis, breaks) = run.history, step_axis(run.history, run.steps)
-    current = [one for one in findings if recorded or one.state in ("open", "ended")]
+    current = cards.current(findings, recorded=recorded)
     blamed = {rank for finding in current for rank in finding.ranks}
     newest_first = sorted(findings, key=lambda one: (one not in current, -one.start_ns))
     marks = [_mark(one, run, axis, recorded) for one in newest_first]
@@ -88,8 +87,7 @@ def step_axis(points: list[Point], steps: int) -> tuple[Axis, list[Mark]]:
 
 
 def axis_note(axis: Axis) -> str:
-    days = [cards.dated(int(s * 1e9))[:10] for s in (axis.spans_s[0][0], axis.spans_s[-1][1])]
-    return f"By step, with the time in UTC, {' to '.join(dict.fromkeys(days))}." if all(days) else "By step."
+    return f"By step and time{cards.days(axis.spans_s[0][0], axis.spans_s[-1][1])}."
 
 
 def step_times(title: str, points: list[Point], baseline_ns: int | None, top: int = 0) -> Plot:
@@ -129,11 +127,16 @@ def start_on_history_clock(finding: Finding, run: RunView) -> int:
 
 
 def still_hangs(finding: Finding, run: RunView) -> bool:
-    """An accepted hang is no longer revised, so only a later step shows that it is over."""
+    """An accepted hang is no longer revised, so only later work shows that it is over."""
     if finding.kind != "hang" or finding.state == "recovered":
         return False
+    replicas = [one for one in run.replicas if not finding.ranks or set(one.ranks) & set(finding.ranks)]
+    histories: list[Sequence[Point | CostPoint]] = [one.history for one in replicas] or [run.history]
     known_until_ns = start_on_history_clock(finding, run) + finding.lost_ns
-    return finding.state == "open" or all(point.time_ns < known_until_ns for point in run.history[-1:])
+    return (
+        finding.state == "open"
+        or min((each[-1].time_ns for each in histories if each), default=0) < known_until_ns
+    )
 
 
 def _mark(finding: Finding, run: RunView, axis: Axis, recorded: bool) -> Mark:
@@ -141,9 +144,9 @@ def _mark(finding: Finding, run: RunView, axis: Axis, recorded: bool) -> Mark:
         return float(np.interp(time_ns / 1e9, np.ravel(axis.spans_s), np.repeat(axis.edges, 2)[1:-1]))
 
     start_ns, (first, last) = start_on_history_clock(finding, run), (axis.edges[0], axis.edges[-1])
-    start, what, steps = position(start_ns), finding.cause, finding.evidence.get("steps")
+    start, steps = position(start_ns), finding.evidence.get("steps")
     if finding.kind == "hang":
-        what, end = "hang", start
+        end = start
         if still_hangs(finding, run):
             start, end = last, last + _HANG_WIDTH * (last - first)
     elif finding.end_ns is not None:
@@ -152,10 +155,5 @@ def _mark(finding: Finding, run: RunView, axis: Axis, recorded: bool) -> Mark:
         end = min(start + steps, last)
     else:
         end = last
-    words = [
-        what,
-        ranks_phrase(finding.ranks) * bool(finding.ranks),
-        "accepted" * (finding.state == "accepted"),
-    ]
     tone = "bad" if recorded else cards.TONES[finding.state]
-    return Mark(start, max(start, end), ", ".join(filter(None, words)), tone)
+    return Mark(start, max(start, end), cards.mark_label(finding), tone)

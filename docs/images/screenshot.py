@@ -1,32 +1,31 @@
-"""Takes the screenshot of the live page, from simulated jobs: python -m docs.images.screenshot"""
+"""Takes the screenshots of the live page, from simulated jobs: python -m docs.images.screenshot"""
 
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from jitterscope.collectors.simulator.cluster import Cluster
-from jitterscope.collectors.simulator.feeds import live
-from jitterscope.collectors.simulator.scenario import Fault, Scenario
-from tests.browser import chromium
-from tests.daemon.serving import embedded, send, until
+from jitterscope.collectors.simulator.scenario import Fault
+from tests.browser import chromium, emulate
+from tests.daemon.serving import embedded
+from tests.page.jobs import Running, Serving
+from tests.page.reader import Reader
 
 FAULTS = (Fault("input", (3,), 0.22, 70, 105), Fault("thermal", (10,), 0.35, 158, ramp=8))
-JOBS = [
-    Scenario("llm/pretrain", "4817", 16, FAULTS, compute_ns=400e6),
-    Scenario("llm/finetune", "4822", 8, compute_ns=180e6),
-    Scenario("speech/distill", "4790", 4, compute_ns=260e6),
-    Scenario("vision/detector", "4805", 8, compute_ns=310e6),
-]
+
+
+def requests_per_s(second):
+    return 9 if 15 < second < 30 else 3
+
 
 if __name__ == "__main__":
     with TemporaryDirectory() as folder, embedded(Path(folder)) as daemon, chromium() as browser:
-        for job in JOBS:
-            send(daemon.url, [batch for _, some in islice(live(Cluster(job), 4e9), 29) for batch in some])
-        size = {"width": 1360, "height": 900, "deviceScaleFactor": 1.5, "mobile": False}
-        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        url = daemon.url
+        training = Running(url, "llm/pretrain", *FAULTS, run="4817", ranks=16, layers=8).run(115)
+        Running(url, "llm/finetune", run="4822", ranks=8, compute_ns=180e6).run(30)
+        Running(url, "vision/detector", run="4805", ranks=8, compute_ns=310e6).run(30)
+        slow = Fault("thermal", (5,), 0.28, 40)
+        server = Serving(url, "chat/serve", slow, replicas=4, gpus=2, requests_per_s=requests_per_s).run(60)
         browser.execute_cdp_cmd("Emulation.setScrollbarsHidden", {"hidden": True})
-        scheme = {"name": "prefers-color-scheme", "value": "light"}
-        browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [scheme]})
-        browser.get(daemon.url)
-        until(lambda: browser.find_elements("css selector", "canvas"))
-        browser.save_screenshot(Path(__file__).with_name("live-light.png"))
+        for job, name, dark in ((training, "live-light.png", False), (server, "server-dark.png", True)):
+            emulate(browser, 1360, 1050, dark=dark, scale=1.5)
+            Reader(browser).open(job.address)
+            browser.save_screenshot(Path(__file__).with_name(name))

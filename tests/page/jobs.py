@@ -7,6 +7,7 @@ import msgspec
 from jitterscope.collectors.simulator.cluster import Cluster
 from jitterscope.collectors.simulator.feeds import live
 from jitterscope.collectors.simulator.scenario import Scenario
+from jitterscope.collectors.simulator.server import Fleet, ServerScenario
 from jitterscope.events.capture import Capture
 from tests.daemon.serving import api, send
 
@@ -16,8 +17,13 @@ class Running:
 
     def __init__(self, url, job, *faults, **scenario):
         self.url, self.job, self.address = url, job, f"{url}/?job={job}"
-        scenario = {"ranks": 4, "layers": 2, "compute_ns": 400e6} | scenario
-        self._feed = live(Cluster(Scenario(job, faults=faults, **scenario)), 5e9)
+        self._feed = live(self.simulation(job, faults, **scenario), 5e9)
+
+    @staticmethod
+    def simulation(job, faults, **scenario):
+        return Cluster(
+            Scenario(job, faults=faults, **{"ranks": 4, "layers": 2, "compute_ns": 400e6} | scenario)
+        )
 
     def run(self, seconds):
         """The last batches go twice, as a repeat makes the daemon judge at once what it holds back to join."""
@@ -28,6 +34,12 @@ class Running:
     def findings(self):
         found = [one for one in api(self.url, "findings") if one["job"] == self.job]
         return sorted(found, key=lambda one: one["start_ns"])
+
+
+class Serving(Running):
+    @staticmethod
+    def simulation(job, faults, **scenario):
+        return Fleet(ServerScenario(job, faults=faults, **scenario))
 
 
 def renamed(captures, old, new):

@@ -1,5 +1,7 @@
 """Looks at a page, and handles it, as its reader would."""
 
+import re
+
 from selenium.webdriver import ActionChains
 
 from tests.daemon.serving import until
@@ -37,6 +39,11 @@ return flaws;
 """
 
 
+def number(pattern, text):
+    """The one that stands for the # in the pattern."""
+    return float(re.search(pattern.replace("#", r"([-+\d,.]+)"), text)[1].replace(",", ""))
+
+
 class Reader:
     def __init__(self, driver):
         self.driver = driver
@@ -45,7 +52,7 @@ class Reader:
     def open(self, address):
         """A report's path, or an address of the live page."""
         self.driver.get(address if isinstance(address, str) else address.as_uri())
-        until(lambda: self.text("h1"))
+        until(lambda: self.title())
 
     def refresh(self):
         """What the live page does every two seconds."""
@@ -62,6 +69,9 @@ class Reader:
 
     def text(self, selector="body"):
         return "\n".join(self.texts(selector))
+
+    def title(self):
+        return next(iter(self.texts("h1")), "")
 
     def rows(self, title):
         """The cells of the table with that title."""

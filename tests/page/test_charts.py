@@ -1,7 +1,5 @@
 """The live page's charts must agree with its findings, and give their values to anyone."""
 
-import re
-
 import pytest
 from selenium.webdriver import Keys
 
@@ -13,10 +11,7 @@ from tests.daemon.samples import job_batches, rank_events
 from tests.daemon.serving import send
 from tests.jobs import simulate
 from tests.page.jobs import Running
-
-
-def number(pattern, text):
-    return float(re.search(pattern.replace("#", r"([-+\d,.]+)"), text)[1].replace(",", ""))
+from tests.page.reader import number
 
 
 def test_one_straggler_among_256_ranks_is_seen_in_both_themes(page, url):

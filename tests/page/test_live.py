@@ -1,13 +1,15 @@
 """The live page: what it says, and how it keeps up."""
 
+import gzip
 import shlex
 
 from jitterscope.collectors.simulator.scenario import Fault
 from jitterscope.events.capture import batches
+from jitterscope.processors.settings import Settings
 from tests.browser import emulate
 from tests.command import jitterscope
 from tests.daemon.samples import job_batches
-from tests.daemon.serving import api, embedded, send, until
+from tests.daemon.serving import api, call, embedded, send, until
 from tests.jobs import simulate
 from tests.page.jobs import Running, renamed
 from tests.page.reader import MARKUP
@@ -70,10 +72,10 @@ def test_nothing_of_one_job_stays_on_the_page_of_the_next(page, url):
         "document.querySelector('nav [title=next]').click(); return document.querySelector('main').innerText"
     )
     assert page.run(click) == ""
-    until(lambda: page.text("h1") == "next")
+    until(lambda: page.title() == "next")
     assert page.driver.current_url == f"{url}/?job=next" and not page.all(".card")
     page.driver.back()
-    until(lambda: page.text("h1") == "left" and page.all(".card"))
+    until(lambda: page.title() == "left" and page.all(".card"))
 
 
 def test_the_worst_job_comes_first_and_the_cluster_shows_its_losses(page, empty_url):
@@ -89,9 +91,12 @@ def test_the_worst_job_comes_first_and_the_cluster_shows_its_losses(page, empty_
     assert [text.split()[0] for text in page.texts("nav a")] == ["Cluster", *"dbace"]
     assert [text.split()[0] for text in page.texts("nav a.warn")] == ["d", "b"]
     assert "1 past finding" in page.rows("Jobs")[0][1] and page.rows("Jobs")[2][1] == "ended"
+    until(lambda: page.refresh() or "node1\t2" in page.text("table"))
+    assert [row[:3] for row in page.rows("Blamed hosts")] == [["node1", "2", "2"]]
+    assert [row[:2] for row in page.rows("Losses by job")] == [["d", "1"], ["b", "1"]]
     send(empty_url, job_batches("z", slow_rank=0)[:-4])
     page.refresh()
-    assert (page.text("h1"), page.texts("nav a")[1].split()[0]) == ("Cluster", "z")
+    assert (page.title(), page.texts("nav a")[1].split()[0]) == ("Cluster", "z")
 
 
 def test_the_only_job_is_shown_and_the_page_stays_with_it(page, empty_url):
@@ -99,7 +104,7 @@ def test_the_only_job_is_shown_and_the_page_stays_with_it(page, empty_url):
     page.open(empty_url)
     send(empty_url, job_batches("slow", slow_rank=1)[:-4])
     page.refresh()
-    assert (page.text("h1"), page.driver.current_url) == ("quiet", f"{empty_url}/?job=quiet")
+    assert (page.title(), page.driver.current_url) == ("quiet", f"{empty_url}/?job=quiet")
 
 
 def test_the_accept_command_works_as_pasted_and_the_mark_stops_growing(page, url):
@@ -163,18 +168,33 @@ def test_a_finding_has_an_address_and_a_date(page, url):
     card = page.text(".card.chosen[open]")
     assert finding["summary"] in card and "began 2025-06-15 15:07" in card
     assert page.one(".links a").get_attribute("href") == address
+    trace = call(page.all(".links a")[1].get_attribute("href"))
+    assert trace[0] == 200 and b"traceEvents" in gzip.decompress(trace[2])
     assert "`" not in card and page.text(".advice code") == "nvidia-smi -q -d CLOCK"
     page.open(f"{url}/?job=linked&finding=0")
     assert "no such finding" in page.text(".card")
 
 
-def test_each_run_of_a_job_can_be_chosen(page, url):
+def test_the_address_of_a_finding_outlasts_its_job(page, tmp_path):
+    with embedded(tmp_path, Settings(max_jobs=1)) as daemon:
+        send(daemon.url, job_batches("gone", slow_rank=1))
+        (finding,) = until(lambda: [one for one in api(daemon.url, "findings") if one["state"] == "ended"])
+        send(daemon.url, job_batches("later"))
+        assert [job["job"] for job in api(daemon.url, "jobs")] == ["later"]
+        page.open(f"{daemon.url}/?job=gone&finding={finding['id']}")
+        assert finding["summary"] in page.text(".card.chosen") and "has ended" in page.text(".heading")
+
+
+def test_each_run_of_a_job_can_be_chosen_and_has_its_own_kernels(page, url):
     for run in ("old", "new"):
         send(url, batches(renamed(simulate(steps=30, job="twice", run=run)[1], "flash", run)))
+    until(lambda: [run["state"] for run in api(url, "runs?job=twice")] == ["ended"] * 2)
     page.open(f"{url}/#job=twice")
-    assert "run new" in page.text(".heading")
+    assert "run new" in page.text(".heading") and [row[0] for row in page.rows("Runs")] == ["new", "old"]
+    assert "new_attention" in page.text("main") and "old_attention" not in page.text("main")
     page.press("old")
     until(lambda: "run old" in page.text(".heading"))
+    assert "old_attention" in page.text("main") and "new_attention" not in page.text("main")
     page.open(f"{url}/?job=unknown")
     assert "no such job" in page.text(".heading")
 
@@ -189,7 +209,7 @@ def test_it_is_live_only_while_its_data_is_fresh(page, tmp_path):
     emulate(page.driver, 390)
     page.refresh()
     assert "out of date" in page.text("#notice") and page.text("#status").endswith("s old")
-    assert (page.text("h1"), page.flaws_on_a_phone()) == ("train", [])
+    assert (page.title(), page.flaws_on_a_phone()) == ("train", [])
 
 
 def test_on_a_phone_every_job_is_listed_and_nothing_is_cut(page, url):
@@ -202,7 +222,7 @@ def test_on_a_phone_every_job_is_listed_and_nothing_is_cut(page, url):
     assert page.run("return byId('jobs').offsetHeight < document.querySelector('nav').clientHeight")
     assert "small-7" in page.text("nav") and page.flaws_on_a_phone() == []
     page.press("Cluster")
-    until(lambda: page.text("h1") == "Cluster")
+    until(lambda: page.title() == "Cluster")
     assert page.flaws_on_a_phone() == []
 
 
@@ -219,7 +239,7 @@ def test_markup_in_names_stays_text(page, empty_url):
     send(empty_url, job_batches("first") + list(batches(renamed(captures, "flash", MARKUP))))
     page.open(empty_url)
     page.one("td a").click()
-    until(lambda: page.text("h1") == MARKUP)
+    until(lambda: page.title() == MARKUP)
     assert page.driver.title == f"{MARKUP} · jitterscope"
     assert sum(MARKUP in code.get_attribute("textContent") for code in page.all("td code")) == 2
     assert (len(page.all("img")), len(page.all("script"))) == (0, 3)

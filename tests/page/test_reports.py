@@ -43,7 +43,7 @@ def test_analyze_writes_the_live_views_to_one_file(page, tmp_path):
     done = jitterscope("analyze", folder, "--job", MARKUP, "--html", report, "--json")
     (finding,) = json.loads(done.stdout)["findings"]
     page.open(report)
-    assert page.text("h1") == MARKUP and finding["summary"] in page.text(".card")
+    assert page.title() == MARKUP and finding["summary"] in page.text(".card")
     assert page.hottest(page.plot("Ranks"))[1] == pytest.approx(2.5 / 4, abs=0.05)
     assert page.rows("Ranks")[0][0] == "2" and len(page.rows("Ranks")) == 4
     assert (page.all("img"), page.loaded()) == ([], set())
@@ -82,7 +82,9 @@ def test_the_minutes_between_two_real_captures_are_not_drawn_as_steps(page, corp
     page.open(tmp_path / "report.html")
     assert page.text(".mark-label").endswith("min later") and len(page.all("zoom-chart")) == 3
     assert page.one(".mark").rect["x"] == pytest.approx(640, abs=50)
-    assert {row[3] for row in page.rows("Longest gaps")} == {LOADER}
+    assert {row[3] for row in page.rows("Longest gaps")} == {
+        f"{LOADER}, at resnet50_profiler_api.py:42 <module>"
+    }
 
 
 def test_compare_names_its_sides_and_shows_both_against_the_base(page, tmp_path):

@@ -107,7 +107,7 @@ def test_experts_labels_each_layer_and_lists_the_most_uneven_first(page, tmp_pat
     jitterscope("experts", tmp_path / "routing.csv", "--html", tmp_path / "report.html")
     emulate(page.driver, 390)
     page.open(tmp_path / "report.html")
-    assert page.text("h1").startswith("<img src=x>") and page.texts(".row-label") == ["2", "9", "10"]
+    assert page.title().startswith("<img src=x>") and page.texts(".row-label") == ["2", "9", "10"]
     assert [row[0].split(".")[2] for row in page.rows("Layers")] == ["10", "9", "2"]
     heat = page.plot("Tokens")
     assert page.hottest(heat) == pytest.approx([1 / 8, 5 / 6], abs=0.03)
