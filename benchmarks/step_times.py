@@ -14,17 +14,20 @@ from tests.needs import CORPUS
 SLOWDOWNS = (0.08, 0.12, 0.15, 0.2)
 
 
-def findings_of(times_ns: Floats) -> list[Finding]:
+def capture_of(times_ns: Floats) -> Capture:
     """Each step is one kernel."""
     times_ns = times_ns.astype(np.int64)
-    events = Events.of(
-        ["step"],
-        start_ns=times_ns.cumsum() - times_ns + 1,
-        duration_ns=times_ns,
-        step=np.arange(len(times_ns)),
-    )
+    columns = {
+        "start_ns": times_ns.cumsum() - times_ns + 1,
+        "duration_ns": times_ns,
+        "step": np.arange(len(times_ns)),
+    }
+    return Capture.of(Source("log", "1", 0, roster=1), "log", Events.of(["step"], **columns))
+
+
+def findings_of(times_ns: Floats) -> list[Finding]:
     core = Core(Settings())
-    for batch in batches([Capture.of(Source("log", "1", 0, roster=1), "log", events)]):
+    for batch in batches([capture_of(times_ns)]):
         core.feed(batch)
     return core.stage2.findings()
 

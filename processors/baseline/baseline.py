@@ -84,10 +84,11 @@ class Baseline(Stored):
             added = quantile(extra, 1 if _communicates(self.metric, self.usual) else 0.5)
             time, own, scale = time - added, own - extra, 1 / max(fit.clean + added, fit.clean / 100)
         rise = fit.by_work.slope and float(fit.by_work.rise(np.array(_work(round, self.usual)[0])))
-        lag, shared = excess(own, fit.own)
+        (lag, shared), harmless = excess(own, fit.own), None
         if fit.coupled:
             # A rank cost no more than the step grew, beyond what the fastest ranks lost too.
             grown = time - fit.clean - (shared if fit.by_work.slope else max(shared, 0))
+            harmless = lag - max(grown, 0)
             lag = np.minimum(lag - np.maximum(self.absorbed, 0), grown)
         losses = JobLosses(
             job=(time - rise - (fit.clean if fit.coupled else fit.level)) * scale,
@@ -97,17 +98,12 @@ class Baseline(Stored):
             loader=quantile(round.figures[:, StepField.LOADER_GAPS], 1) / max(fit.clean * unit_ns, 1),
             step_ns=unit_ns / scale,
         )
-        return Scored(round, lag * scale, losses)
+        return Scored(round, lag * scale, losses, harmless)
 
-    def absorb(self, round: Round) -> None:
-        """Takes a round in which the job was not slow."""
-        if self.fit.coupled and not self.fit.by_declared:
-            times, own, _ = self.metric.read(round, self.usual)
-            lag, shared = excess(own, self.fit.own)
-            harmless = np.minimum(lag - max(quantile(times) - self.fit.clean - shared, 0), self.fit.clean)
-            self.absorbed += (
-                np.where(harmless == harmless, harmless - self.absorbed, 0) / THRESHOLDS.block_rounds
-            )
+    def absorb(self, harmless: Floats) -> None:
+        """Of a round in which the job was not slow."""
+        change = np.minimum(harmless, self.fit.clean) - self.absorbed
+        self.absorbed += np.where(change == change, change, 0) / THRESHOLDS.block_rounds
 
     def adopt(self, rounds: Sequence[Round], labels: Sequence[str], gate: float) -> None:
         """Gives the sources that came late their peers, and so their peers' usual time."""

@@ -5,15 +5,17 @@ import numpy as np
 
 from jitterscope.events.table import Floats, Ints, Mask
 from jitterscope.processors.costs import CellField, Costs, Role
+from jitterscope.processors.robust import quantile
 from jitterscope.processors.stored import Stored
 from jitterscope.processors.summary import StepField
 from jitterscope.processors.thresholds import THRESHOLDS
 
 MOST_CELLS, MOST_NAMES = 1024, 256
+_FIXED, _DATA = int(Role.FIXED), int(Role.DATA)
 _MEANS = [CellField.SIZE, CellField.CONTEXT, CellField.KERNELS, CellField.GAPS]
 
 
-class CostTable(Stored):
+class CostTable(Stored, dict=True):
     """A cell learns from its first few windows and then stays as it is, so that a drift stands out against it."""
 
     costs: Costs | None = None
@@ -27,24 +29,35 @@ class CostTable(Stored):
     """The last ratio of actual to usual kernel time. `own_loss` is the loss that went with it."""
     own_loss: float = 0.0
 
+    def __post_init__(self) -> None:
+        self._of: Costs | None = None
+        """The costs that `aligned` last prepared its arrays for."""
+
     def aligned(self, window: Costs) -> tuple[Ints, Ints, Floats, Floats, Mask]:
         """Our names and then the window's others, their roles, both sides' times under them, and which are new."""
         assert self.costs is not None
         ours = self.costs
-        order = np.argsort(ours.names)
-        place = order[np.minimum(ours.names.searchsorted(window.names, sorter=order), len(order) - 1)]
-        extra = ours.names[place] != window.names
-        place[extra] = len(ours.names) + np.arange(np.count_nonzero(extra))
-        names, roles = np.append(ours.names, window.names[extra]), np.append(ours.roles, window.roles[extra])
-        actual_ns, known_ns = np.zeros((len(window.keys), len(names))), np.zeros((len(ours.keys), len(names)))
-        actual_ns[:, place], known_ns[:, : len(ours.names)] = window.name_ns, ours.name_ns
-        seen, compared, deviation = self.name_stats.T
-        # A kernel whose time varies at one size follows the data, whatever its name.
-        varies = (
-            (deviation > THRESHOLDS.data_deviation * compared) & (ours.roles == Role.FIXED) & (len(order) > 2)
-        )
-        roles[: len(order)][varies] = Role.DATA
-        return names, roles, actual_ns, known_ns, np.append(seen < THRESHOLDS.least_rounds, extra[extra])
+        if self._of is not ours:
+            seen, compared, deviation = self.name_stats.T
+            # A kernel whose time varies at one size follows the data, whatever its name.
+            varies = (
+                (deviation > THRESHOLDS.data_deviation * compared) & (ours.roles == _FIXED) & (len(seen) > 2)
+            )
+            self._own = (
+                np.where(varies, _DATA, ours.roles),
+                ours.name_ns.astype(float),
+                seen < THRESHOLDS.least_rounds,
+            )
+            self._of, self._places = ours, {name: place for place, name in enumerate(ours.names.tolist())}
+        names, (roles, known_ns, is_new) = ours.names, self._own
+        place = np.array([self._places.get(name, -1) for name in window.names.tolist()], int)
+        if more := np.count_nonzero(extra := place < 0):
+            place[extra] = len(names) + np.arange(more)
+            names, roles = np.append(names, window.names[extra]), np.append(roles, window.roles[extra])
+            known_ns, is_new = np.pad(known_ns, ((0, 0), (0, more))), np.append(is_new, extra[extra])
+        actual_ns = np.zeros((len(window.keys), len(names)))
+        actual_ns[:, place] = window.name_ns
+        return names, roles, actual_ns, known_ns, is_new
 
     def add_unmatched(self, window: Costs, unmatched: Mask) -> None:
         """Takes the kernels' times of decodes. Their gaps are taken to be those of the nearest size."""
@@ -103,6 +116,7 @@ class CostTable(Stored):
         cells[rows[:, None], _MEANS] += weight * (seen[:, _MEANS] - cells[rows[:, None], _MEANS])
         lead_weight = young * seen[:, CellField.LEADS] / np.maximum(cells[rows, CellField.LEADS], 1)
         cells[rows, CellField.LEAD] += lead_weight * (seen[:, CellField.LEAD] - cells[rows, CellField.LEAD])
+        known_ns = known_ns.copy()
         known_ns[rows] += weight * (actual_ns[old] - known_ns[rows])
         self.visits[rows] += 1
 
@@ -114,7 +128,7 @@ class CostTable(Stored):
     def _widened(self, window: Costs) -> Costs:
         """Our costs with a column for each of the window's other names, in the order of `aligned`."""
         assert self.costs is not None
-        ours, extra = self.costs, ~np.isin(window.names, self.costs.names)
+        ours, extra = self.costs, np.array([name not in self._places for name in window.names.tolist()], bool)
         if not extra.any():
             return ours
         self.name_stats = np.pad(self.name_stats, ((0, extra.sum()), (0, 0)))
@@ -148,5 +162,5 @@ class CostTable(Stored):
         if (compared := (usual > 0) & (stats[:, 1] < THRESHOLDS.full_rounds)).any():
             ratio = actual[compared] / usual[compared]
             stats[compared, 1] += 1
-            stats[compared, 2] += np.minimum(np.abs(ratio / np.median(ratio) - 1), 1 / 2)
+            stats[compared, 2] += np.minimum(np.abs(ratio / quantile(ratio) - 1), 1 / 2)
         stats[:, 0] += actual_ns.any(0)

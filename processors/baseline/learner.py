@@ -90,8 +90,8 @@ class StepModel(Stored, tag=True):
             return
         baseline, gate, loss = self.baseline, settings.gate, scored.losses.job
         assert baseline is not None
-        if abs(loss) < slow_bar(gate) and len(scored.ranks) > 1:
-            baseline.absorb(scored.round)
+        if abs(loss) < slow_bar(gate) and scored.harmless is not None:
+            baseline.absorb(scored.harmless)
         full = len(baseline.seen) >= THRESHOLDS.full_rounds
         if full and loss > 0 and not self.faster_blocks:
             self.block, self.block_losses = [], []

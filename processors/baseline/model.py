@@ -37,6 +37,8 @@ class Scored(NamedTuple):
     ranks: Floats
     """What each rank cost the job by being slower than the rest; NaN if it is not known."""
     losses: JobLosses
+    harmless: Floats | None = None
+    """The part of each rank's excess that cost the job nothing, in the metric's units."""
 
 
 class Normal(NamedTuple):

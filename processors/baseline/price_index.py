@@ -56,7 +56,7 @@ class Priced:
         own_ns += (usual_ns + own_ns) * (self.pause_share[0] - self.pause_share[1])
         return usual_ns * self.count, own_ns * self.count, transfer_ns * self.count
 
-    @property
+    @cached_property
     def matched_share(self) -> float:
         time_ns = self.actual_ns.sum(1) * self.count
         return float(time_ns @ self.matched / max(time_ns.sum(), 1))
@@ -69,10 +69,10 @@ def price(window: Costs, table: CostTable, gate: float, suspect: bool = True) ->
         return None
     names, roles, actual_ns, known_ns, is_new = table.aligned(window)
     count, decode = window.cells[:, CellField.COUNT], window.cells[:, CellField.DECODE] > 0
-    transfers, declared = roles == Role.TRANSFER, window.cells[:, CellField.CONTEXT].min() >= 0
+    transfers, declared = roles == int(Role.TRANSFER), window.cells[:, CellField.CONTEXT].min() >= 0
     if declared and len(window.names) == 1:
         roles = np.full(len(names), Role.ATTENTION)  # one record for the whole iteration
-    fixed, attention = roles == Role.FIXED, (roles == Role.ATTENTION) & declared
+    fixed, attention = roles == int(Role.FIXED), (roles == int(Role.ATTENTION)) & declared
 
     usual_ns, counted = actual_ns.copy(), np.zeros(actual_ns.shape, bool)
     matched = np.zeros(len(count), bool)
@@ -166,7 +166,7 @@ def _interpolated(
         less, more = less & (contexts <= 0) & (other_phase == 0), more & (contexts >= 0) & (other_phase == 0)
     if window.sizer is None:
         less = more = sizes == 0
-    far = np.iinfo(np.int64).max
+    far = 2**62
     (low, below), (high, above) = (
         ((each := np.where(side, distance, far)).argmin(1), each.min(1)) for side in (less, more)
     )
@@ -205,11 +205,25 @@ def _evidence(actual_ns: Floats, expected_ns: Floats, steady: Mask, is_new: Mask
 def _by_size(window: Costs, known: Floats, field: CellField) -> tuple[Floats, Floats]:
     """A figure of the known cells of the same phase at the window's sizes, or NaN if that phase has none, and
     how many times the largest known size each is, or 1."""
-    usual, beyond = np.full(len(window.keys), np.nan), np.ones(len(window.keys))
-    for phase in (0, 1):
-        theirs = known[known[:, CellField.DECODE] == phase]
-        if len(theirs) and (ours := window.keys & 1 == phase).any():
-            size, sizes = window.cells[ours, CellField.SIZE], theirs[:, CellField.SIZE]
-            usual[ours] = np.interp(size, sizes, theirs[:, field])
-            beyond[ours] = np.maximum(size / max(sizes[-1], 1), 1) if window.sizer is not None else 1
-    return usual, beyond
+    # One interpolation serves both phases, with the decodes' sizes moved past all others.
+    size, decode = window.cells[:, CellField.SIZE], window.keys & 1
+    decodes = known[:, CellField.DECODE] > 0
+    known, prefills = (
+        np.concatenate([known[~decodes], known[decodes]]),
+        len(known) - int(np.count_nonzero(decodes)),
+    )
+    if not len(known):
+        return np.full(len(size), np.nan), np.ones(len(size))
+    sizes = known[:, CellField.SIZE]
+    least, most = sizes[decode * min(prefills, len(sizes) - 1)], sizes[np.where(decode, -1, prefills - 1)]
+    apart = 2**40
+    usual = np.interp(
+        np.minimum(np.maximum(size, least), most) + apart * decode,
+        sizes + apart * known[:, CellField.DECODE],
+        known[:, field],
+    )
+    if prefills in (0, len(known)):
+        usual[decode == bool(prefills)] = np.nan
+    return usual, np.maximum(size / np.maximum(most, 1), 1) if window.sizer is not None else np.ones(
+        len(size)
+    )

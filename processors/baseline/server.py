@@ -27,6 +27,7 @@ from jitterscope.processors.thresholds import THRESHOLDS
 TERMS = Terms(
     "the same work", "the same work in", "slower", "The same work takes", "iteration_ns", serves=True
 )
+_LEARNED_ONE_IN = 4
 
 
 class Pricing(NamedTuple):
@@ -108,7 +109,18 @@ class ServerModel(Stored, tag=True, dict=True):
         if scored and self.last_loss < self._margin:
             self.losses += [self.last_loss] * (len(self.losses) < THRESHOLDS.full_rounds and not self.faster)
             self.borrowed, self.unlearned = max(self.borrowed - 1, 0), scored.round
-            if earlier:
+            # Learning costs as much as pricing, so once most work is known a sample of the windows will do.
+            known = (
+                min(priced.matched_share if priced else 0 for priced in self.latest.priced) >= THRESHOLDS.most
+            )
+            if (
+                earlier
+                and known
+                and self.windows >= 2 * THRESHOLDS.block_rounds
+                and self.windows % _LEARNED_ONE_IN
+            ):
+                self._count_window()
+            elif earlier:
                 self._learn(earlier)
         elif self._round:
             self._learn_unmatched(self._round)
@@ -148,12 +160,12 @@ class ServerModel(Stored, tag=True, dict=True):
 
         A younger peer with other kernels may be a faster version, beside which this one has no fault.
         """
-        ranked = [
-            (loss, tables)
-            for tables in older + younger
-            if (loss := self._loss_against(tables, same_kernels=not any(tables is each for each in older)))
-            is not None
-        ]
+        ranked = []
+        for place, tables in enumerate(older + younger):
+            if (loss := self._loss_against(tables, same_kernels=place >= len(older))) is not None:
+                ranked.append((loss, tables))
+            if 2 * sum(loss <= slow_bar(self.gate) for loss, _ in ranked) >= len(older + younger):
+                return
         ranked.sort(key=lambda each: each[0])
         if ranked and (middle := ranked[(len(ranked) - 1) // 2])[0] > slow_bar(self.gate):
             self.unlearned, self.last_loss = None, middle[0]
@@ -204,8 +216,12 @@ class ServerModel(Stored, tag=True, dict=True):
         for table, costs, figures in zip(self.tables, round.costs, round.figures, strict=True):
             if costs:
                 table.learn(costs, figures)
+        self._count_window()
+
+    def _count_window(self) -> None:
         self.windows += 1
-        if self.windows % THRESHOLDS.block_rounds == 0 and 2 * len(self.losses) >= THRESHOLDS.block_rounds:
+        due = self.windows % THRESHOLDS.block_rounds == 0 and self.windows <= 2 * THRESHOLDS.full_rounds
+        if (due or not self.noise) and self.windows >= THRESHOLDS.block_rounds <= 2 * len(self.losses):
             self.noise = Noise.of(np.array(self.losses), self.gate, least_sigma=THRESHOLDS.least_change / 3)
 
 

@@ -85,9 +85,7 @@ class IncidentTracker(Stored):
             incident.age_ns += took_ns
             due = _REVIEW_GROWTH * (rounds - incident.reviewed + 1) > rounds - incident.onset
             due |= incident.age_ns - incident.reviewed_age_ns >= _REVIEW_NS
-            if not due and (rounds - incident.accounted) % (
-                THRESHOLDS.block_rounds // (1 + inputs.normal.terms.serves)
-            ):
+            if not due and (rounds - incident.accounted) % _quiet_rounds(incident, inputs.normal):
                 continue
             if self._account(incident, inputs):
                 reports += self.close(incident, "recovered", inputs)
@@ -193,8 +191,7 @@ class IncidentTracker(Stored):
         if incident.subject == WholeJob() and normal.work_noise.sigma > 2 * series.noise.sigma:
             # Where work varies, a step at new shapes shows nothing of the loss, so a recovery takes more steps.
             series = series._replace(noise=normal.work_noise)
-        # A server's window holds many iterations, so fewer of them tell as much.
-        series = series._replace(quiet_rounds=THRESHOLDS.block_rounds // (1 + normal.terms.serves))
+        series = series._replace(quiet_rounds=_quiet_rounds(incident, normal))
         return window.rounds - incident.accounted >= incident.detector.quiet_rounds(
             series, incident.slow_rounds, incident.rounds
         )
@@ -242,6 +239,13 @@ class IncidentTracker(Stored):
             else window.of_job("step_ns", since)[places]
         )
         return attribution, float(losses[places] @ usual_ns / window.of_job("steps", since)[places].sum())
+
+
+def _quiet_rounds(incident: Incident, normal: Normal) -> int:
+    """A server's window holds many iterations, so fewer tell as much, except of pauses, which a few may lack."""
+    return THRESHOLDS.block_rounds // (
+        2 if normal.terms.serves and incident.explanation.cause != "pause" else 1
+    )
 
 
 def _step_ns(window: LossWindow, since: int) -> Floats:

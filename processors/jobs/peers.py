@@ -8,7 +8,7 @@ from jitterscope.processors.baseline.server import ServerModel
 from jitterscope.processors.jobs.replica import Replica
 from jitterscope.processors.stored import StoredValue
 
-_MOST_PEERS = 5
+_MOST_PEERS = 3
 
 
 class ReplicaCosts(StoredValue, frozen=True):
