@@ -39,6 +39,17 @@ LogFormat = Annotated[
         variable=True,
     ),
 ]
+LogLevel = Annotated[
+    str,
+    option(
+        "--log-level",
+        "LEVEL",
+        "The least to log: debug, info, warning or error.",
+        type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+        default="info",
+        variable=True,
+    ),
+]
 RingDir = Annotated[
     Path | None,
     option(

@@ -43,6 +43,7 @@ def agent(
     once: Annotated[bool, option("--once", None, "Ship what ended jobs have left, and exit.", variable=True)],
     patience_s: Annotated[float, remote.retry_for("60s", "How long --once waits for an absent daemon.")],
     log_format: options.LogFormat,
+    log_level: options.LogLevel,
 ) -> None:
     """Ship this node's kernels and telemetry to a daemon.
 
@@ -66,7 +67,7 @@ def agent(
     # No patience: the rings are the queue, and other rings and metrics must not wait.
     sender = destination.sender(patience_s=0)
     folder = ring_dir or DEFAULT_RING_DIR
-    log_to_stderr(as_json=log_format == "json")
+    log_to_stderr(as_json=log_format == "json", level=log_level)
     log = logging.getLogger(__name__)
     with ExitStack() as stack:
         stack.callback(sender.close)

@@ -110,16 +110,7 @@ def serve(
         ),
     ],
     log_format: options.LogFormat,
-    log_level: Annotated[
-        str,
-        _option(
-            "--log-level",
-            "LEVEL",
-            "The least to log: debug, info, warning or error.",
-            type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
-            default="info",
-        ),
-    ],
+    log_level: options.LogLevel,
     judging: Judging,
     adopt_ns: AdoptNs,
     stats: Stats,

@@ -1,6 +1,5 @@
 """Finds a folder's rings, and ships each one."""
 
-import fcntl
 import logging
 import os
 import threading
@@ -13,6 +12,7 @@ from jitterscope.collectors.cupti.batcher import RingBatcher
 from jitterscope.collectors.cupti.locks import in_use
 from jitterscope.collectors.cupti.ring import BadRingError, Phase, Ring
 from jitterscope.collectors.telemetry.sampler import Sampler
+from jitterscope.daemon.agent.claim import FolderClaim
 from jitterscope.daemon.agent.ring_shipper import Counts, RingShipper
 from jitterscope.daemon.client import RefusedError
 from jitterscope.daemon.sender import Sender
@@ -28,27 +28,6 @@ _DRAFT_S = 60
 _log = logging.getLogger(__name__)
 
 
-def claim(folder: Path) -> int:
-    """Makes the folder if need be, and locks it for as long as the descriptor is open."""
-    try:
-        with suppress(FileExistsError):
-            folder.mkdir(parents=True)
-            folder.chmod(0o1777)
-        lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    except OSError as error:
-        raise InputError(
-            f"cannot use {folder} for rings: {error.strerror}; give another --ring-dir"
-        ) from None
-    # `run` and `doctor` take the lock for an instant, to see whether an agent has it.
-    for _ in range(5):
-        with suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return lock
-        time.sleep(_PAUSE_S)
-    os.close(lock)
-    raise InputError(f"another agent is reading {folder}; one is enough for a node")
-
-
 class Agent:
     """Its only state is in the rings, so it may be killed at any moment."""
 
@@ -59,8 +38,11 @@ class Agent:
         sampler: Sampler,
         host: str,
         comm_patterns: Sequence[str] = COMM_PATTERNS,
+        *,
+        log_stops: bool = True,
     ) -> None:
-        self._lock = claim(folder)
+        """Without `log_stops` it is left to the collector to say that a process is not traced."""
+        self._claim, self._log_stops = FolderClaim(folder), log_stops
         self.folder, self.sampler, self.counts = folder, sampler, Counts()
         self.shippers: dict[str, RingShipper] = {}
         self.send_error = ""
@@ -75,7 +57,7 @@ class Agent:
         for shipper in self.shippers.values():
             shipper.close()
         self.sampler.close()
-        os.close(self._lock)
+        self._claim.close()
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -104,6 +86,7 @@ class Agent:
 
     def poll(self, *, end_all: bool = False) -> bool:
         """Ships what is due in each ring, and says whether anything was sent."""
+        self._claim.announce()
         self._scan(end_all)
         moved = False
         for name, shipper in list(self.shippers.items()):
@@ -191,7 +174,8 @@ class Agent:
                     return False
                 ring.set_apart()
                 batcher = RingBatcher(ring, self._host, self._comm_patterns)
-            self.shippers[name], opened = RingShipper(batcher, self.sampler, self.counts), True
+            self.shippers[name] = RingShipper(batcher, self.sampler, self.counts, log_stops=self._log_stops)
+            opened = True
             self._retry_at_s.pop(name, None)
             source = batcher.source
             _log.info(

@@ -47,14 +47,14 @@ class Counts:
 
 
 class RingShipper:
-    def __init__(self, batcher: RingBatcher, sampler: Sampler, counts: Counts) -> None:
+    def __init__(self, batcher: RingBatcher, sampler: Sampler, counts: Counts, *, log_stops: bool) -> None:
         self.batcher, self.ring = batcher, batcher.ring
         self.backlog = 0
         self.done = False
         self.stopped = ""
         self._reported_stops = {""}
         self.paused_until_ns = 0
-        self._sampler, self._counts = sampler, counts
+        self._sampler, self._counts, self._log_stops = sampler, counts, log_stops
         self._lost: Counter[str] = Counter()
         self._sent_ns = self._beat_ns = 0
         sampler.watch(self.ring.capture, batcher.source.gpu)
@@ -107,6 +107,8 @@ class RingShipper:
         if reason not in self._reported_stops:
             self._reported_stops.add(reason)
             self._counts.stops[reason] += 1
+            if not self._log_stops:
+                return
             source = self.batcher.source
             _log.warning(
                 "job %s, rank %d is not traced (%s): %s",

@@ -31,7 +31,7 @@ class RunAgent:
             self.folder = Path(tempfile.mkdtemp(prefix="jitterscope-run-", dir=parent)).absolute()
         except OSError as error:
             raise InputError(f"cannot make a folder for rings in {parent}: {error.strerror}") from None
-        self.agent = Agent(self.folder, sender, Sampler(), host, comm_patterns)
+        self.agent = Agent(self.folder, sender, Sampler(), host, comm_patterns, log_stops=False)
         self.delivered = False
         self._sender = sender
 

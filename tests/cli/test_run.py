@@ -188,3 +188,10 @@ def test_each_signal_reaches_the_program_once(run, tmp_path):
         assert (heard, process.stdout.read(), process.wait()) == ([0, 2, 10, 10, 2], b"", -signal.SIGTERM)
     os.close(keyboard)
     os.close(terminal)
+
+
+def test_giving_way_to_a_profiler_is_said_once(run, double, tmp_path):
+    environment = double.environment(DOUBLE_UNDER_NSIGHT=1)
+    done = jitterscope(*run, "-o", tmp_path / "t.parquet", "--", *double.command, input=WORK, env=environment)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 0 and "not collecting" in line

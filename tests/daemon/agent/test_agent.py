@@ -101,7 +101,7 @@ def test_a_ring_that_is_cut_short_while_it_is_read_is_counted(double, tmp_path):
         until(lambda: agent.poll() and daemon.kernels() == {"replay": 1000})
         job.process.kill()
         job.process.wait()
-        os.truncate(next(tmp_path.iterdir()), 100)
+        os.truncate(next(tmp_path.glob("*.ring")), 100)
         agent.poll()
     assert nonzero(agent.counts.bad_rings) == {"truncated": 1} and not list(tmp_path.iterdir())
 

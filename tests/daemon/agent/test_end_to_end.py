@@ -102,3 +102,10 @@ def test_an_agent_that_is_told_to_stop_first_ships_the_jobs_that_have_ended(doub
         assert agent.wait() == 0 and not list(rings.iterdir())
         until(lambda: total(daemon.url, "sources", state="ended"))
         assert total(daemon.url) == 400000
+
+
+@pytest.mark.parametrize(("level", "is_logged"), [("info", True), ("warning", False)])
+def test_the_log_level_sets_what_the_agent_says(double, node, tmp_path, level, is_logged):
+    double.run(tmp_path, ["init", "name k", "burst 5"], JITTERSCOPE_JOB=level)
+    done = jitterscope("agent", "--once", "--to", node[1], "--ring-dir", tmp_path, "--log-level", level)
+    assert (done.returncode, "watching job" in done.stderr) == (0, is_logged)
