@@ -5,16 +5,29 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from hashlib import blake2b
 
+from jitterscope.collectors.cupti.ring import STOPS
 from jitterscope.daemon.families import Family, family, summary
 from jitterscope.daemon.host import Reading
+from jitterscope.daemon.server_metrics import server_families
 from jitterscope.events.text import short_name
 from jitterscope.processors.attribute.ledger import CAUSES, UNEXPLAINED
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.measure.names import OTHER
-from jitterscope.processors.views import JobView, KernelView, RunView
+from jitterscope.processors.views import JobView, KernelView, RunView, SourceView
 
 _RUN = "job_name run"
 _SOURCE = f"{_RUN} rank host gpu UUID"
+_LINKS = ("nic", "uplink", "nvlink", "fabric")
+_UNJUDGED = {
+    "stopped tracing": "stopped",
+    "are silent": "silent",
+    "waiting for": "waiting",
+    "learn": "learning",
+    "not been found": "no_iterations",
+    "not those of its baseline": "other_work",
+    "cannot be matched": "other_work",
+}
+"""The label for each of the core's reasons, by some of its words."""
 
 Runs = Mapping[tuple[str, str], RunView]
 
@@ -24,6 +37,8 @@ def job_families(reading: Reading, kernel_series: int | None) -> Iterator[Family
     yield family("kernels_total", "Kernels taken in, each once.", "job_name rank", reading.kernels)
     yield from _runs(runs)
     yield from _sources(runs)
+    yield from _unjudged(runs)
+    yield from server_families(runs)
     yield from _kernels(reading.jobs, kernel_series)
     yield from _findings(reading)
     yield from _costs(reading.jobs, reading.blamed_ns)
@@ -110,11 +125,56 @@ def _sources(runs: Runs) -> Iterator[Family]:
         {(*key, part): ns / 1e9 for key, source in sources.items() for part, ns in source.breakdown.items()},
     )
     yield family(
+        "gpu_busy_ratio",
+        "The share of recent time that a server's GPU spent in iterations.",
+        f"{_SOURCE} replica_name",
+        {(*key, _replica(source)): source.busy for key, source in sources.items() if source.state == "live"},
+    )
+    silent = [(key[0], source) for key, source in sources.items() if source.state == "silent"]
+    yield family(
+        "stopped_sources",
+        "A host's sources whose collector has said that it does not trace.",
+        "job_name host reason",
+        Counter(
+            (job, source.host, source.reason if source.reason in STOPS else "other")
+            for job, source in silent
+            if source.reason
+        ),
+    )
+    yield family(
         "silent_sources",
         "A host's sources that have neither reported for two minutes nor ended.",
         "job_name host",
-        Counter((key[0], source.host) for key, source in sources.items() if source.state == "silent"),
+        Counter((job, source.host) for job, source in silent if not source.reason),
     )
+
+
+def _unjudged(runs: Runs) -> Iterator[Family]:
+    yield family(
+        "run_unjudged",
+        "1 for a run that is not being judged.",
+        f"{_RUN} reason",
+        {
+            (*key, unjudged_label(run.unjudged)): 1
+            for key, run in runs.items()
+            if run.unjudged and run.state != "ended"
+        },
+    )
+    yield family(
+        "replica_unjudged",
+        "1 for a server's replica that is not being judged.",
+        f"{_RUN} replica_name reason",
+        {
+            (*key, replica.name, unjudged_label(replica.unjudged)): 1
+            for key, run in runs.items()
+            for replica in run.replicas
+            if replica.unjudged and replica.state != "ended"
+        },
+    )
+
+
+def unjudged_label(reason: str) -> str:
+    return next((label for words, label in _UNJUDGED.items() if words in reason), "other")
 
 
 def _shown_kernels(job: JobView, most: int | None) -> list[KernelView]:
@@ -150,16 +210,17 @@ def _findings(reading: Reading) -> Iterator[Family]:
     yield family(
         "finding_open",
         "1 for each GPU that an open finding blames; the rank is empty if it is the whole job.",
-        f"{_SOURCE} finding kind cause",
+        f"{_SOURCE} replica_name job_kind finding kind cause link",
         {
-            (one.job, one.run, *place, one.id, one.kind, one.cause): 1
+            (one.job, one.run, *place, "server" * _serves(run), one.id, one.kind, one.cause, _link(one)): 1
             for one in found
-            for place in _blamed(one, runs.get((one.job, one.run)))
+            for run in [runs.get((one.job, one.run))]
+            for place in _blamed(one, run)
         },
     )
     yield family(
         "finding_slowdown_ratio",
-        "How much longer a step takes under an open finding: 0.25 is 25%.",
+        "How much longer a step, or a server's work, takes under an open finding: 0.25 is 25%.",
         f"{_RUN} finding",
         {(one.job, one.run, one.id): one.slowdown for one in found},
     )
@@ -196,16 +257,33 @@ def current_runs(job: JobView) -> list[RunView]:
 
 
 def _blamed(finding: Finding, run: RunView | None) -> list[tuple[int | str, ...]]:
-    ranks = set(finding.ranks)
-    # A rank may drive several GPUs, and only those that the finding names are to be drained.
+    """The rank, host, index, UUID and replica of each GPU."""
+    ranks, hosts, gpus = set(finding.ranks), {"", *finding.hosts}, set(finding.gpus)
+    # Ranks repeat between replicas, and a rank may drive several GPUs. Only those that the finding names are to blame.
     sources = [
         source
         for source in (run.sources if run else ())
-        if source.rank in ranks and (source.gpu in finding.gpus or not _gpu(source.gpu)[1])
+        if source.rank in ranks and source.host in hosts and (source.gpu in gpus or not _gpu(source.gpu)[1])
     ]
-    places: list[tuple[int | str, ...]] = [(one.rank, one.host, *_gpu(one.gpu)) for one in sources]
-    places += [(rank, "", "", "") for rank in sorted(ranks - {source.rank for source in sources})]
-    return places or [("", "", "", "")]
+    places: list[tuple[int | str, ...]] = [
+        (one.rank, one.host, *_gpu(one.gpu), one.replica * _serves(run)) for one in sources
+    ]
+    places += [(rank, "", "", "", "") for rank in sorted(ranks - {source.rank for source in sources})]
+    return places or [("", "", "", "", "")]
+
+
+def _serves(run: RunView | None) -> bool:
+    return run is not None and run.kind == "server"
+
+
+def _replica(source: SourceView) -> str:
+    """As `ReplicaView.name`."""
+    return source.replica or "all"
+
+
+def _link(finding: Finding) -> str:
+    link = finding.evidence.get("link")
+    return str(link) if finding.cause == "network" and link in _LINKS else ""
 
 
 def _gpu(gpu: str) -> tuple[str, str]:

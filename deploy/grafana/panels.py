@@ -15,7 +15,7 @@ from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 SOURCE = kinds.DataSourceRef(type_val="prometheus", uid="${datasource}")
-NAMES = ("Cluster", "Job", "Kernels", "Health")
+NAMES = ("Cluster", "Job", "Kernels", "Servers", "Health")
 OF_ONE_JOB = {"Job", "Kernels"}
 
 

@@ -5,7 +5,7 @@ groups:
     rules:
       - alert: JitterscopeStraggler
         expr: >-
-          max without (instance, pod) (jitterscope_finding_open{kind="straggler"})
+          max without (instance, pod) (jitterscope_finding_open{kind="straggler", job_kind!="server"})
           * on (job_name, run, finding) group_left ()
           max by (job_name, run, finding) (jitterscope_finding_slowdown_ratio)
         for: 1m
@@ -14,9 +14,15 @@ groups:
           severity: critical
         annotations:
           summary: >-
-            {{ if match "^(thermal|power|clock|device)$" $labels.cause }}Drain{{ else }}Check{{ end }}
+            {{ if eq $labels.cause "network" }}Test
+            {{ if eq $labels.link "nic" }}the NIC of rank {{ $labels.rank }} on
+            {{- else if eq $labels.link "uplink" }}the uplink of
+            {{- else if eq $labels.link "nvlink" }}the NVLinks of rank {{ $labels.rank }} on
+            {{- else }}the links of rank {{ $labels.rank }} on{{ end }} {{ or $labels.host "its host" }}:
+            slow transfers make each step of {{ $labels.job_name }} {{ humanizePercentage $value }} slower.
+            {{- else }}{{ if match "^(thermal|power|clock|device)$" $labels.cause }}Drain{{ else }}Check{{ end }}
             {{ or $labels.UUID (printf "GPU %s" (or $labels.gpu "?")) }} on {{ or $labels.host "its host" }}:
-            rank {{ $labels.rank }} makes each step of {{ $labels.job_name }} {{ humanizePercentage $value }} slower.
+            rank {{ $labels.rank }} makes each step of {{ $labels.job_name }} {{ humanizePercentage $value }} slower.{{ end }}
             Cause: {{ $labels.cause }}.
           description: &details >-
             Finding {{ $labels.finding }} in run {{ $labels.run }}. The live page and `jitterscope findings` have its
@@ -31,7 +37,7 @@ groups:
 
       - alert: JitterscopeRegression
         expr: >-
-          max without (instance, pod) (jitterscope_finding_open{kind="regression"})
+          max without (instance, pod) (jitterscope_finding_open{kind="regression", job_kind!="server"})
           * on (job_name, run, finding) group_left ()
           max by (job_name, run, finding) (jitterscope_finding_slowdown_ratio)
         for: 1m
@@ -43,6 +49,7 @@ groups:
             Each step of {{ $labels.job_name }} is {{ humanizePercentage $value }} slower, and no one rank is to blame.
             Cause: {{ $labels.cause }}.
             {{ if match "^(thermal|power|clock|device|contention)$" $labels.cause }}Check its nodes.
+            {{- else if eq $labels.link "nvlink" }}Check NVLink on its nodes.
             {{- else if eq $labels.cause "network" }}Check the fabric between its nodes.
             {{- else }}Ask its owner what has changed.{{ end }}
           description: *details
@@ -53,7 +60,7 @@ groups:
 
       - alert: JitterscopeJitter
         expr: >-
-          max without (instance, pod) (jitterscope_finding_open{kind="jitter"})
+          max without (instance, pod) (jitterscope_finding_open{kind="jitter", job_kind!="server"})
           * on (job_name, run, finding) group_left ()
           max by (job_name, run, finding) (jitterscope_finding_slowdown_ratio)
         for: 5m
@@ -82,20 +89,72 @@ groups:
           severity: critical
         annotations:
           summary: >-
-            {{ $labels.job_name }} has hung.
-            {{ if $labels.rank }}Rank {{ $labels.rank }} on {{ or $labels.host "its host" }} never entered the collective:
-            take its stack trace
-            {{- else }}Every rank has work that does not finish: check the fabric{{ end }}, then restart the job.
+            {{ if $labels.job_kind }}{{ with $labels.replica_name }}Replica {{ . }}{{ else }}A replica{{ end }} of
+            {{ $labels.job_name }} has hung: take it out of rotation.{{ else }}{{ $labels.job_name }} has hung.{{ end }}
+            {{ if $labels.rank }}Rank {{ $labels.rank }} on {{ or $labels.host "its host" }}
+            {{ if eq $labels.cause "host" }}stopped on the host, or launched other collectives than the rest: take its stack trace
+            {{- else if eq $labels.cause "device" }}is stuck on {{ or $labels.UUID "its GPU" }}: look for Xid errors
+            {{- else if eq $labels.cause "network" }}is in a transfer that does not finish: check its links
+            {{- else }}went silent: check that its node and its process are alive{{ end }}
+            {{- else if eq $labels.cause "network" }}Every rank is in a transfer that does not finish: check the fabric
+            {{- else }}The records do not show which rank holds it up: dump NCCL's flight recorder{{ end }},
+            then restart {{ if $labels.job_kind }}the replica{{ else }}the job{{ end }}.
           description: *details
           finding_url: *finding
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
             {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopehang
 
+      - alert: JitterscopeSlowReplica
+        expr: >-
+          max without (instance, pod) (jitterscope_finding_open{kind!="hang", job_kind="server", rank!=""})
+          * on (job_name, run, finding) group_left ()
+          max by (job_name, run, finding) (jitterscope_finding_slowdown_ratio)
+        for: 1m
+        keep_firing_for: 2m
+        labels:
+          severity: '{{ if eq $labels.kind "jitter" }}warning{{ else }}critical{{ end }}'
+        annotations:
+          summary: >-
+            Take {{ with $labels.replica_name }}replica {{ . }}{{ else }}the replica{{ end }} of {{ $labels.job_name }}
+            on {{ or $labels.host "its host" }} out of rotation: the same work takes {{ humanizePercentage $value }} longer.
+            Cause: {{ $labels.cause }}.
+            {{ if match "^(thermal|power|clock|device)$" $labels.cause }}Then drain
+            {{ or $labels.UUID (printf "GPU %s" (or $labels.gpu "?")) }}.
+            {{- else if eq $labels.cause "network" }}Then test the links between its GPUs.
+            {{- else }}Leave its node in service.{{ end }}
+          description: *details
+          finding_url: *finding
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopeslowreplica
+
+      - alert: JitterscopeSlowServer
+        expr: >-
+          max without (instance, pod) (jitterscope_finding_open{kind!="hang", job_kind="server", rank=""})
+          * on (job_name, run, finding) group_left ()
+          max by (job_name, run, finding) (jitterscope_finding_slowdown_ratio)
+        for: 1m
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            The same work takes {{ humanizePercentage $value }} longer on all of {{ $labels.job_name }}.
+            Cause: {{ $labels.cause }}.
+            {{ if match "^(thermal|power|clock|device|contention)$" $labels.cause }}Check its nodes.
+            {{- else if eq $labels.cause "network" }}Check the links between its GPUs.
+            {{- else }}Ask its owner what has changed, such as the engine's version or flags.{{ end }}
+          description: *details
+          finding_url: *finding
+          runbook_url: >-
+            {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
+            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopeslowserver
+
       - alert: JitterscopeGpuSlowInSeveralJobs
         expr: >-
           count by (host, UUID) (max by (host, UUID, job_name) (
-          max_over_time(jitterscope_finding_open{cause=~"thermal|power|clock|device", UUID!=""}[1d])
+          max_over_time(jitterscope_finding_open{kind!="hang", cause=~"thermal|power|clock|device", UUID!=""}[1d])
           )) > 1
         for: 1m
         keep_firing_for: 5m
@@ -212,7 +271,7 @@ groups:
           summary: >-
             A slowdown of {{ $labels.job_name }} could go unseen.
             {{ if eq $labels.reason "late" }}Its records keep coming late: check whether a clock on its nodes was set back.
-            {{- else }}Its steps keep going unjudged: look for lost records, or a rank whose agent lags.{{ end }}
+            {{- else }}Its work keeps going unjudged: look for lost records, or a rank whose agent lags.{{ end }}
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
             {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopejobunjudged
@@ -269,7 +328,7 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            jitterscope has lost records ({{ $labels.reason }}), so some steps were not judged.
+            jitterscope has lost records ({{ $labels.reason }}), so some work was not judged.
             {{ if eq $labels.reason "dropped" }}JitterscopeCollectorDropping has the node and the remedy.
             {{- else if eq $labels.reason "refused" }}Raise --max-jobs or --max-sources.
             {{- else if eq $labels.reason "expired" }}Add workers, or keep the topics for longer.
@@ -298,16 +357,26 @@ groups:
       - alert: JitterscopeWritesRefused
         expr: >-
           sum without (instance, pod) (
-          rate(jitterscope_writes_total{result=~"unauthorized|malformed|too_large|over_limit"}[5m])
+          rate(jitterscope_writes_total{result=~"unauthorized|malformed|too_large"}[5m])
           ) > 0
+          or label_replace(
+          sum without (instance, pod, topic, partition) (rate(jitterscope_job_refused_total[5m])) > 0,
+          "result", "over_limit", "", ""
+          )
+          or (
+          sum without (instance, pod) (rate(jitterscope_writes_total{result="over_limit"}[5m])) > 0
+          unless on () rate(jitterscope_job_refused_total[5m]) > 0
+          )
         for: 10m
         keep_firing_for: 5m
         labels:
           severity: warning
         annotations:
           summary: >-
-            jitterscope keeps refusing a sender ({{ $labels.result }}).
-            Check the agents' token and version, and the daemon's limits.
+            {{ if $labels.job_name }}jitterscope has no room for {{ $labels.job_name }}, which is not watched.
+            Raise --max-jobs or --max-sources.
+            {{- else }}jitterscope keeps refusing a sender ({{ $labels.result }}).
+            Check the agents' token and version, and the daemon's limits.{{ end }}
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
             {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopewritesrefused

@@ -6,10 +6,14 @@ The tests wait for what they expect, as a host may acknowledge a batch before it
 import json
 import random
 from contextlib import contextmanager
+from itertools import islice
 
 import msgspec
 import pytest
 
+from jitterscope.collectors.simulator.feeds import last_batch, live
+from jitterscope.collectors.simulator.scenario import Fault
+from jitterscope.collectors.simulator.server import Fleet, ServerScenario
 from jitterscope.events import codec
 from jitterscope.events.records import Accept, Tick
 from jitterscope.processors.core import Core
@@ -125,6 +129,16 @@ def test_an_open_finding_is_a_metric_that_says_what_to_drain(url):
     until(lambda: not samples(url, "finding_open"))
     assert total(url, "lost_gpu_seconds_total") == pytest.approx(4 * 60 * 0.024, rel=0.1)
     assert total(url, "breakdown_seconds_total", rank="0", part="compute") == pytest.approx(4.8, rel=0.01)
+
+
+def test_a_server_s_slow_replica_is_the_same_finding_in_every_host(url):
+    fleet = Fleet(ServerScenario(replicas=2, layers=1, faults=(Fault("thermal", (1,), 0.3, 18),)))
+    batches = [one for _, some in islice(live(fleet, 1e9), 26) for one in some]
+    batches += [last_batch(one) for one in batches[-2:]]
+    send(url, batches)
+    (finding,) = expected = without_a_host(batches)
+    assert (finding["cause"], finding["hosts"]) == ("thermal", ["pod-1"])
+    settles_on(url, expected)
 
 
 def test_jobs_show_their_history_only_when_asked(url):

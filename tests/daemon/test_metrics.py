@@ -1,19 +1,31 @@
+import inspect
+import re
 from itertools import islice, pairwise
+from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.parser import text_string_to_metric_families
 
+from jitterscope.collectors.simulator.feeds import live
+from jitterscope.collectors.simulator.scenario import Fault
+from jitterscope.collectors.simulator.server import Fleet, ServerScenario
 from jitterscope.daemon.families import family
 from jitterscope.daemon.history.embedded import RecordedCore
 from jitterscope.daemon.host import Reading
-from jitterscope.daemon.job_metrics import kernel_label
+from jitterscope.daemon.job_metrics import kernel_label, unjudged_label
 from jitterscope.daemon.metrics import Metrics
-from jitterscope.events.records import Tick
+from jitterscope.events.records import Heartbeat, Tick
+from jitterscope.events.table import Events
+from jitterscope.processors.baseline.learner import StepModel
+from jitterscope.processors.baseline.server import ServerModel
 from jitterscope.processors.core import Core
+from jitterscope.processors.drops import DropReason
+from jitterscope.processors.jobs import run_view
 from jitterscope.processors.settings import SECOND, Settings
 from tests.daemon.samples import NAMES, job_batches, many_names
 
@@ -90,6 +102,57 @@ def test_silence_is_counted_by_host_and_then_the_job_s_series_go():
     assert values(scrape(core), "silent_sources", "host") == {"node0": 2, "node1": 2}
     fed((Tick(s * SECOND) for s in range(130, 1900)), core)
     assert [sample for sample in scrape(core) if "job_name" in sample.labels] == []
+
+
+def test_a_source_that_says_why_it_stopped_is_not_silent():
+    batches = job_batches()[:-4]
+    lasts = list({one.source.rank: one for one in batches}.values())
+    assert values(scrape(fed(batches)), "run_unjudged", "reason") == {}
+    for last, why in zip(lasts, ["other_profiler", "other_profiler", "a stranger's text"], strict=False):
+        beat = Heartbeat(int(last.events.end_ns.max()), stopped=why)
+        batches.append(replace(last, first=last.stop, events=last.events[:0], heartbeat=beat))
+    samples = scrape(fed([Tick(0), *batches, *(Tick(s * SECOND) for s in range(1, 130))]))
+    assert values(samples, "stopped_sources", "reason") == {"other_profiler": 2, "other": 1}
+    assert values(samples, "silent_sources", "host") == {"node1": 1}
+    assert values(samples, "run_unjudged", "reason") == {"stopped": 1}
+
+
+def test_every_reason_that_the_core_gives_for_not_judging_has_a_label():
+    givers = (run_view._why_unjudged, StepModel.unjudged.fget, ServerModel.unjudged.fget)
+    reasons = re.findall(r'"(its? [^"]+)"', "".join(map(inspect.getsource, givers)))
+    assert len(reasons) >= 8 and "other" not in map(unjudged_label, reasons)
+
+
+def test_every_reason_to_skip_is_documented():
+    text = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+    assert set(DropReason) <= set(re.findall(r"\w+", text.partition("of `skipped_total`")[2]))
+
+
+def test_a_server_s_figures_are_by_replica_though_its_ranks_repeat():
+    fleet = Fleet(ServerScenario(replicas=2, gpus=2, declared=True, faults=(Fault("device", (3,), 0.3, 18),)))
+    fleet.sources = [replace(one, rank=one.rank % 2, gpu=str(one.rank % 2)) for one in fleet.sources]
+    batches = [one for _, some in islice(live(fleet, 1e9), 30) for one in some]
+    batches = [replace(one, capture=f"{one.source.host}/{one.capture}") for one in batches]
+    samples = scrape(fed(batches))
+    costs = values(samples, "replica_cost_ratio", "replica_name", phase="all")
+    assert costs == pytest.approx({"pod-0": 1, "pod-1": 1.3}, abs=0.06)
+    (blamed,) = [one.labels for one in samples if one.name == "jitterscope_finding_open"]
+    due = {"rank": "1", "host": "pod-1", "replica_name": "pod-1", "job_kind": "server"}
+    assert due.items() <= blamed.items()
+    played = fleet.replicas[0].busy_ns
+    truths = {"iterations": len(played), "iteration_seconds": sum(ns for _, ns, _ in played) / 1e9}
+    for name, truth in truths.items():
+        rows = [one for one in samples if one.name == f"jitterscope_replica_{name}_total"]
+        own = [one.value for one in rows if one.labels["replica_name"] == "pod-0"]
+        assert len(own) <= 16 and sum(own) == pytest.approx(truth, rel=0.12)
+    busy = sum(ns for second, ns, _ in played if 21 <= second < 29) / 8e9
+    shares = values(samples, "gpu_busy_ratio", "rank", replica_name="pod-0")
+    assert shares == pytest.approx({"0": busy, "1": busy}, abs=0.1)
+    events = Events.join([one.events for one in batches[::4]])
+    firsts = events[np.unique(events.step, return_index=True)[1][1:]]
+    tokens = np.bincount((firsts.start_ns - fleet.scenario.start_ns) // SECOND, firsts.tokens)
+    rate = values(samples, "replica_tokens_per_second", "replica_name")["pod-0"]
+    assert any(rate == pytest.approx(tokens[end - 8 : end].mean(), rel=0.02) for end in (28, 29))
 
 
 @pytest.mark.parametrize(("most", "names"), [(0, set()), (1, {"gemm"}), (3, set(NAMES))])

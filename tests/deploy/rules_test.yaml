@@ -60,7 +60,7 @@ tests:
         exp_alerts:
           - exp_labels: {job_name: a/b&c, run: "1", finding: f1, kind: hang, cause: host, severity: critical}
             exp_annotations:
-              summary: "a/b&c has hung. Every rank has work that does not finish: check the fabric, then restart the job."
+              summary: "a/b&c has hung. The records do not show which rank holds it up: dump NCCL's flight recorder, then restart the job."
               description: "Finding f1 in run 1. The live page and `jitterscope findings` have its evidence and advice. If it is the new normal: jitterscope findings accept f1 --from https://gpu.example/js"
               finding_url: https://gpu.example/js/?job=a%2Fb%26c&finding=f1
               runbook_url: https://gpu.example/js/runbook#jitterscopehang
@@ -141,7 +141,7 @@ tests:
         exp_alerts:
           - exp_labels: {job_name: train, run: "1", finding: f1, rank: "5", host: n1, UUID: GPU-a, kind: hang, cause: unexplained, severity: critical}
             exp_annotations:
-              summary: "train has hung. Rank 5 on n1 never entered the collective: take its stack trace, then restart the job."
+              summary: "train has hung. Rank 5 on n1 went silent: check that its node and its process are alive, then restart the job."
               description: *details
               finding_url: /?job=train&finding=f1
               runbook_url: docs/runbook.md#jitterscopehang
@@ -159,10 +159,249 @@ tests:
         exp_alerts:
           - exp_labels: {job_name: train, run: "1", finding: f1, kind: hang, cause: unexplained, severity: critical}
             exp_annotations:
-              summary: "train has hung. Every rank has work that does not finish: check the fabric, then restart the job."
+              summary: "train has hung. The records do not show which rank holds it up: dump NCCL's flight recorder, then restart the job."
               description: *details
               finding_url: /?job=train&finding=f1
               runbook_url: docs/runbook.md#jitterscopehang
+
+  - name: a slow link is tested, and its GPU is not drained
+    interval: 1m
+    input_series:
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="straggler", cause="network", link="nic", rank="5", host="n1", UUID="GPU-a"}'
+        values: 1x9
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="straggler", cause="network", link="uplink", rank="5", host="n1", UUID="GPU-a"}'
+        values: 1x9
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="straggler", cause="network", link="nvlink", rank="5", host="n1", UUID="GPU-a"}'
+        values: 1x9
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="straggler", cause="network", rank="5", host="n1", UUID="GPU-a"}'
+        values: 1x9
+      - series: 'jitterscope_finding_slowdown_ratio{job_name="a", run="1", finding="f1"}'
+        values: 0.25x9
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: JitterscopeStraggler
+        exp_alerts:
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: straggler, cause: network, link: nic, rank: "5", host: n1, UUID: GPU-a, severity: critical}
+            exp_annotations:
+              summary: "Test the NIC of rank 5 on n1: slow transfers make each step of a 25% slower. Cause: network."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscopestraggler
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: straggler, cause: network, link: uplink, rank: "5", host: n1, UUID: GPU-a, severity: critical}
+            exp_annotations:
+              summary: "Test the uplink of n1: slow transfers make each step of a 25% slower. Cause: network."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscopestraggler
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: straggler, cause: network, link: nvlink, rank: "5", host: n1, UUID: GPU-a, severity: critical}
+            exp_annotations:
+              summary: "Test the NVLinks of rank 5 on n1: slow transfers make each step of a 25% slower. Cause: network."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscopestraggler
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: straggler, cause: network, rank: "5", host: n1, UUID: GPU-a, severity: critical}
+            exp_annotations:
+              summary: "Test the links of rank 5 on n1: slow transfers make each step of a 25% slower. Cause: network."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscopestraggler
+
+  - name: slow links everywhere
+    interval: 1m
+    input_series:
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="regression", cause="network", link="fabric"}'
+        values: 1x9
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="regression", cause="network", link="nvlink"}'
+        values: 1x9
+      - series: 'jitterscope_finding_slowdown_ratio{job_name="a", run="1", finding="f1"}'
+        values: 0.25x9
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: JitterscopeRegression
+        exp_alerts:
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: regression, cause: network, link: fabric, severity: warning}
+            exp_annotations:
+              summary: "Each step of a is 25% slower, and no one rank is to blame. Cause: network. Check the fabric between its nodes."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscoperegression
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: regression, cause: network, link: nvlink, severity: warning}
+            exp_annotations:
+              summary: "Each step of a is 25% slower, and no one rank is to blame. Cause: network. Check NVLink on its nodes."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscoperegression
+
+  - name: each cause of a hang has its own advice
+    interval: 1m
+    input_series:
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="hang", cause="host", rank="5", host="n1", UUID="GPU-a"}'
+        values: 1x9
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="hang", cause="device", rank="5", host="n1", UUID="GPU-a"}'
+        values: 1x9
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="hang", cause="network", rank="5", host="n1", UUID="GPU-a"}'
+        values: 1x9
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="hang", cause="network"}'
+        values: 1x9
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="hang", cause="device", job_kind="server", replica_name="pod-1", rank="5", host="n1", UUID="GPU-a"}'
+        values: 1x9
+      - series: 'jitterscope_finding_slowdown_ratio{job_name="a", run="1", finding="f1"}'
+        values: 0.25x9
+    alert_rule_test:
+      - {eval_time: 6m, alertname: JitterscopeSlowReplica}
+      - eval_time: 6m
+        alertname: JitterscopeHang
+        exp_alerts:
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: hang, cause: host, rank: "5", host: n1, UUID: GPU-a, severity: critical}
+            exp_annotations:
+              summary: "a has hung. Rank 5 on n1 stopped on the host, or launched other collectives than the rest: take its stack trace, then restart the job."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscopehang
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: hang, cause: device, rank: "5", host: n1, UUID: GPU-a, severity: critical}
+            exp_annotations:
+              summary: "a has hung. Rank 5 on n1 is stuck on GPU-a: look for Xid errors, then restart the job."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscopehang
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: hang, cause: network, rank: "5", host: n1, UUID: GPU-a, severity: critical}
+            exp_annotations:
+              summary: "a has hung. Rank 5 on n1 is in a transfer that does not finish: check its links, then restart the job."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscopehang
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: hang, cause: network, severity: critical}
+            exp_annotations:
+              summary: "a has hung. Every rank is in a transfer that does not finish: check the fabric, then restart the job."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscopehang
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: hang, cause: device, job_kind: server, replica_name: pod-1, rank: "5", host: n1, UUID: GPU-a, severity: critical}
+            exp_annotations:
+              summary: "Replica pod-1 of a has hung: take it out of rotation. Rank 5 on n1 is stuck on GPU-a: look for Xid errors, then restart the replica."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscopehang
+
+  - name: a slow replica leaves the rotation, and only bad hardware is drained
+    interval: 1m
+    input_series:
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="straggler", cause="thermal", job_kind="server", replica_name="pod-1", rank="5", host="n1", UUID="GPU-a"}'
+        values: 1x9
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="straggler", cause="kernel", job_kind="server", replica_name="pod-1", rank="5", host="n1", UUID="GPU-a"}'
+        values: 1x9
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="straggler", cause="network", job_kind="server", replica_name="pod-1", rank="5", host="n1", UUID="GPU-a"}'
+        values: 1x9
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="jitter", cause="pause", job_kind="server", replica_name="pod-1", rank="5", host="n1", UUID="GPU-a"}'
+        values: 1x9
+      - series: 'jitterscope_finding_slowdown_ratio{job_name="a", run="1", finding="f1"}'
+        values: 0.25x9
+    alert_rule_test:
+      - {eval_time: 6m, alertname: JitterscopeStraggler}
+      - {eval_time: 6m, alertname: JitterscopeJitter}
+      - {eval_time: 6m, alertname: JitterscopeSlowServer}
+      - eval_time: 6m
+        alertname: JitterscopeSlowReplica
+        exp_alerts:
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: straggler, cause: thermal, job_kind: server, replica_name: pod-1, rank: "5", host: n1, UUID: GPU-a, severity: critical}
+            exp_annotations:
+              summary: "Take replica pod-1 of a on n1 out of rotation: the same work takes 25% longer. Cause: thermal. Then drain GPU-a."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscopeslowreplica
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: straggler, cause: kernel, job_kind: server, replica_name: pod-1, rank: "5", host: n1, UUID: GPU-a, severity: critical}
+            exp_annotations:
+              summary: "Take replica pod-1 of a on n1 out of rotation: the same work takes 25% longer. Cause: kernel. Leave its node in service."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscopeslowreplica
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: straggler, cause: network, job_kind: server, replica_name: pod-1, rank: "5", host: n1, UUID: GPU-a, severity: critical}
+            exp_annotations:
+              summary: "Take replica pod-1 of a on n1 out of rotation: the same work takes 25% longer. Cause: network. Then test the links between its GPUs."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscopeslowreplica
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: jitter, cause: pause, job_kind: server, replica_name: pod-1, rank: "5", host: n1, UUID: GPU-a, severity: warning}
+            exp_annotations:
+              summary: "Take replica pod-1 of a on n1 out of rotation: the same work takes 25% longer. Cause: pause. Leave its node in service."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscopeslowreplica
+
+  - name: a whole server
+    interval: 1m
+    input_series:
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="regression", cause="kernel", job_kind="server"}'
+        values: 1x9
+      - series: 'jitterscope_finding_open{job_name="a", run="1", finding="f1", kind="jitter", cause="power", job_kind="server"}'
+        values: 1x9
+      - series: 'jitterscope_finding_slowdown_ratio{job_name="a", run="1", finding="f1"}'
+        values: 0.25x9
+    alert_rule_test:
+      - {eval_time: 6m, alertname: JitterscopeRegression}
+      - {eval_time: 6m, alertname: JitterscopeJitter}
+      - {eval_time: 6m, alertname: JitterscopeSlowReplica}
+      - eval_time: 6m
+        alertname: JitterscopeSlowServer
+        exp_alerts:
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: regression, cause: kernel, job_kind: server, severity: warning}
+            exp_annotations:
+              summary: "The same work takes 25% longer on all of a. Cause: kernel. Ask its owner what has changed, such as the engine's version or flags."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscopeslowserver
+          - exp_labels: {job_name: a, run: "1", finding: f1, kind: jitter, cause: power, job_kind: server, severity: warning}
+            exp_annotations:
+              summary: "The same work takes 25% longer on all of a. Cause: power. Check its nodes."
+              description: *details
+              finding_url: /?job=a&finding=f1
+              runbook_url: docs/runbook.md#jitterscopeslowserver
+
+  - name: a job that finds no room is named, once, in either mode
+    interval: 1m
+    input_series:
+      - series: 'jitterscope_writes_total{result="over_limit"}'
+        values: 0+5x15
+      - series: 'jitterscope_job_refused_total{job_name="a"}'
+        values: 1+5x15
+      - series: 'jitterscope_job_refused_total{job_name="b", topic="events", partition="1", pod="a"}'
+        values: 1+5x15
+      - series: 'jitterscope_job_refused_total{job_name="long ago"}'
+        values: 7x15
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: JitterscopeWritesRefused
+        exp_alerts:
+          - exp_labels: {job_name: a, result: over_limit, severity: warning}
+            exp_annotations:
+              summary: "jitterscope has no room for a, which is not watched. Raise --max-jobs or --max-sources."
+              runbook_url: docs/runbook.md#jitterscopewritesrefused
+          - exp_labels: {job_name: b, result: over_limit, severity: warning}
+            exp_annotations:
+              summary: "jitterscope has no room for b, which is not watched. Raise --max-jobs or --max-sources."
+              runbook_url: docs/runbook.md#jitterscopewritesrefused
+
+  - name: what is left out on purpose is no loss
+    interval: 1m
+    input_series:
+      - series: 'jitterscope_skipped_total{reason="other_work"}'
+        values: 0+900x30
+      - series: 'jitterscope_job_skipped_total{job_name="a", reason="other_work"}'
+        values: 0+900x30
+      - series: 'jitterscope_skipped_total{reason="clock_steps"}'
+        values: 0+900x30
+      - series: 'jitterscope_job_skipped_total{job_name="a", reason="clock_steps"}'
+        values: 0+900x30
+      - series: 'jitterscope_skipped_total{reason="forgotten_names"}'
+        values: 0+900x30
+      - series: 'jitterscope_job_skipped_total{job_name="a", reason="forgotten_names"}'
+        values: 0+900x30
+      - series: 'jitterscope_stopped_sources{job_name="a", host="n1", reason="other_profiler"}'
+        values: 8x30
+    alert_rule_test:
+      - {eval_time: 25m, alertname: JitterscopeRecordsLost}
+      - {eval_time: 25m, alertname: JitterscopeJobUnjudged}
+      - {eval_time: 25m, alertname: JitterscopeAgentSilent}
 
   - name: only a GPU that is itself slow in two jobs alerts
     interval: 1m
@@ -174,6 +413,8 @@ tests:
       - series: 'jitterscope_finding_open{job_name="a", cause="device", host="n1", UUID="GPU-b"}'
         values: 1x3 stale
       - series: 'jitterscope_finding_open{job_name="b", cause="input", host="n1", UUID="GPU-b"}'
+        values: 1x40
+      - series: 'jitterscope_finding_open{job_name="c", kind="hang", cause="device", host="n1", UUID="GPU-b"}'
         values: 1x40
     alert_rule_test:
       - {eval_time: 29m, alertname: JitterscopeGpuSlowInSeveralJobs}
@@ -304,11 +545,11 @@ tests:
         exp_alerts:
           - exp_labels: {reason: dropped, severity: warning}
             exp_annotations:
-              summary: "jitterscope has lost records (dropped), so some steps were not judged. JitterscopeCollectorDropping has the node and the remedy."
+              summary: "jitterscope has lost records (dropped), so some work was not judged. JitterscopeCollectorDropping has the node and the remedy."
               runbook_url: docs/runbook.md#jitterscoperecordslost
           - exp_labels: {reason: damaged_log, severity: warning}
             exp_annotations:
-              summary: "jitterscope has lost records (damaged_log), so some steps were not judged. Read the daemon's log."
+              summary: "jitterscope has lost records (damaged_log), so some work was not judged. Read the daemon's log."
               runbook_url: docs/runbook.md#jitterscoperecordslost
       - {eval_time: 20m, alertname: JitterscopeRecordsLost}
       - eval_time: 2m
@@ -345,11 +586,11 @@ tests:
         exp_alerts:
           - exp_labels: {reason: expired, severity: warning}
             exp_annotations:
-              summary: "jitterscope has lost records (expired), so some steps were not judged. Add workers, or keep the topics for longer."
+              summary: "jitterscope has lost records (expired), so some work was not judged. Add workers, or keep the topics for longer."
               runbook_url: docs/runbook.md#jitterscoperecordslost
           - exp_labels: {reason: lost, severity: warning}
             exp_annotations:
-              summary: "jitterscope has lost records (lost), so some steps were not judged. Read the daemon's log."
+              summary: "jitterscope has lost records (lost), so some work was not judged. Read the daemon's log."
               runbook_url: docs/runbook.md#jitterscoperecordslost
       - eval_time: 121m
         alertname: JitterscopeDeadLetters
@@ -499,10 +740,10 @@ tests:
               runbook_url: docs/runbook.md#jitterscopejobunjudged
           - exp_labels: {job_name: unjudged, reason: unjudged_steps, severity: warning}
             exp_annotations:
-              summary: "A slowdown of unjudged could go unseen. Its steps keep going unjudged: look for lost records, or a rank whose agent lags."
+              summary: "A slowdown of unjudged could go unseen. Its work keeps going unjudged: look for lost records, or a rank whose agent lags."
               runbook_url: docs/runbook.md#jitterscopejobunjudged
           - exp_labels: {job_name: stepless, reason: unjudged_steps, severity: warning}
             exp_annotations:
-              summary: "A slowdown of stepless could go unseen. Its steps keep going unjudged: look for lost records, or a rank whose agent lags."
+              summary: "A slowdown of stepless could go unseen. Its work keeps going unjudged: look for lost records, or a rank whose agent lags."
               runbook_url: docs/runbook.md#jitterscopejobunjudged
       - {eval_time: 40m, alertname: JitterscopeJobUnjudged}

@@ -15,6 +15,7 @@ from kafka import KafkaProducer
 from jitterscope.collectors.simulator.cluster import Cluster
 from jitterscope.collectors.simulator.feeds import live
 from jitterscope.collectors.simulator.scenario import Fault, Scenario
+from jitterscope.collectors.simulator.server import Fleet, ServerScenario
 from tests.command import COMMAND
 from tests.daemon.kafka.workers import worker
 from tests.daemon.serving import api, call, embedded, send, until
@@ -51,9 +52,9 @@ def delivered(stack, job, status):
     return [one for one in stack.delivered if (one["labels"].get("job_name"), one["status"]) == (job, status)]
 
 
-def with_variables(expr):
+def with_variables(expr, job="shown"):
     """As Grafana would, with one job chosen and all else at "All"."""
-    values = {"job_name": "shown", "__rate_interval": "5m", "__range": "1h"}
+    values = {"job_name": job, "__rate_interval": "5m", "__range": "1h"}
     return re.sub(r"\$(\w+)", lambda name: values.get(name[1], ".*"), expr)
 
 
@@ -94,21 +95,27 @@ def test_a_hang_is_delivered_with_the_rank_that_never_entered_the_collective(sta
 
 def test_every_query_of_every_dashboard_returns_data(stack):
     _, go = simulate(stack, "shown", Fault("power", (1,), 0.3, start=60))
+    server = live(Fleet(ServerScenario("served", replicas=2, faults=(Fault("kernel", (1,), 0.3, 18),))), 1e9)
     for seconds in (2, 3, 2):
         go(seconds)
+        send(stack.url, [one for _, some in islice(server, 4 * seconds) for one in some])
         scraped = f'timestamp(jitterscope_kernels_total{{job_name="shown"}}) > {time.time()}'
         until(lambda scraped=scraped: stack.query(scraped))
-    assert BOARDS.keys() >= {"cluster", "job", "kernels", "health"}
+    assert BOARDS.keys() >= {"cluster", "job", "kernels", "servers", "health"}
     for name, board in BOARDS.items():
+        job = "served" if name == "servers" else "shown"
         queries = [target for panel in board["panels"] for target in panel.get("targets", ())]
         for query in queries + board["annotations"].get("list", []):
-            series = stack.query(with_variables(query["expr"]))
+            series = stack.query(with_variables(query["expr"], job))
             assert series and all(math.isfinite(float(one["value"][1])) for one in series), (name, query)
             for label in re.findall(r"{{(\w+)}}", query.get("legendFormat", "")):
                 assert all(label in one["metric"] for one in series), (name, query)
         for variable in board["templating"]["list"][1:]:
             selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-            assert label in stack.query(with_variables(selector))[0]["metric"]
+            assert label in stack.query(with_variables(selector, job))[0]["metric"]
+    (alert, *_) = until(lambda: delivered(stack, "served", "firing"))
+    assert alert["labels"]["alertname"] == "JitterscopeSlowReplica"
+    assert re.match(r"Take replica .+ of served on pod-1 out of rotation", alert["annotations"]["summary"])
 
 
 def lint(url):
