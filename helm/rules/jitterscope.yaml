@@ -95,7 +95,7 @@ groups:
             {{ if eq $labels.cause "host" }}stopped on the host, or launched other collectives than the rest: take its stack trace
             {{- else if eq $labels.cause "device" }}is stuck on {{ or $labels.UUID "its GPU" }}: look for Xid errors
             {{- else if eq $labels.cause "network" }}is in a transfer that does not finish: check its links
-            {{- else }}went silent: check that its node and its process are alive{{ end }}
+            {{- else }}went silent, or it and others wait for each other: check that its node and its process are alive{{ end }}
             {{- else if eq $labels.cause "network" }}Every rank is in a transfer that does not finish: check the fabric
             {{- else }}The records do not show which rank holds it up: dump NCCL's flight recorder{{ end }},
             then restart {{ if $labels.job_kind }}the replica{{ else }}the job{{ end }}.

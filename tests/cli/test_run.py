@@ -132,7 +132,7 @@ def test_the_program_finds_its_surroundings_unchanged(run, tmp_path, options):
         (["no-such-program"], 127, "cannot run 'no-such-program'"),
         (["/dev/null"], 126, "Permission denied"),
         (["-o", "/no/where/t.parquet", "true"], 2, "/no/where/t.parquet: it cannot be written"),
-        (["-o", ".", "true"], 2, "Is a directory"),
+        (["-o", ".", "true"], 2, "it is a folder"),
         (["--to", "127.0.0.1:1", "true"], 2, "only one of"),
     ],
 )
@@ -143,7 +143,9 @@ def test_exit_status(run, tmp_path, command, status, said):
 
 
 def test_no_file_is_left_by_a_program_that_starts_cuda_and_runs_nothing(run, double, tmp_path):
-    (trace := tmp_path / "t.parquet").write_text("an earlier run's")
+    trace = tmp_path / "t.parquet"
+    jitterscope(*run, "-o", trace, *double.command, input=WORK, env=double.environment())
+    assert trace.exists()
     done = jitterscope(*run, "-o", trace, *double.command, input="sleep 300", env=double.environment())
     assert (done.returncode, "no trace was written" in done.stderr, trace.exists()) == (0, True, False)
 

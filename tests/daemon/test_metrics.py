@@ -12,6 +12,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.parser import text_string_to_metric_families
 
 from jitterscope.collectors.simulator.feeds import live
+from jitterscope.collectors.simulator.pipeline import Pipeline, PipelineScenario
 from jitterscope.collectors.simulator.scenario import Fault
 from jitterscope.collectors.simulator.server import Fleet, ServerScenario
 from jitterscope.daemon.families import family
@@ -126,6 +127,17 @@ def test_every_reason_that_the_core_gives_for_not_judging_has_a_label():
 def test_every_reason_to_skip_is_documented():
     text = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
     assert set(DropReason) <= set(re.findall(r"\w+", text.partition("of `skipped_total`")[2]))
+
+
+def test_a_slow_link_s_series_says_which_part_it_is():
+    pipeline, core = Pipeline(PipelineScenario(faults=(Fault("nic", (9,), 4, 40),))), fed([])
+    for _, batches in live(pipeline, 2e9):
+        fed(batches, core)
+        if len(pipeline.ends_ns) > 64:
+            break
+    (labels,) = [one.labels for one in scrape(core) if one.name == "jitterscope_finding_open"]
+    due = {"kind": "straggler", "cause": "network", "link": "nic", "rank": "9", "job_kind": ""}
+    assert due.items() <= labels.items()
 
 
 def test_a_server_s_figures_are_by_replica_though_its_ranks_repeat():

@@ -141,7 +141,7 @@ tests:
         exp_alerts:
           - exp_labels: {job_name: train, run: "1", finding: f1, rank: "5", host: n1, UUID: GPU-a, kind: hang, cause: unexplained, severity: critical}
             exp_annotations:
-              summary: "train has hung. Rank 5 on n1 went silent: check that its node and its process are alive, then restart the job."
+              summary: "train has hung. Rank 5 on n1 went silent, or it and others wait for each other: check that its node and its process are alive, then restart the job."
               description: *details
               finding_url: /?job=train&finding=f1
               runbook_url: docs/runbook.md#jitterscopehang

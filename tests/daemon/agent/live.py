@@ -68,18 +68,17 @@ def check_replay_equals_analyze(double, rings, url, recording):
     assert not total(url, "job_skipped_total", job_name=job, reason="late")
 
 
-def check_replayed_hang(double, rings, url):
-    """Four ranks train for 20 steps. Then rank 2 stops on the host, and the others wait for it in an all-reduce."""
+def replayed_hang(double, rings, url, name, *, in_kernel=False):
+    """Four ranks train for 20 steps. Then rank 2 stops, and the others wait for it in an all-reduce.
+
+    With `in_kernel`, the kernels of the last step stay in a buffer that CUPTI keeps.
+    """
+    variables = {"JITTERSCOPE_JOB": name, "JITTERSCOPE_RUN": "r", "WORLD_SIZE": 4, "DOUBLE_TIMED": "at-end"}
     step_ns = SECOND // 10
     with ExitStack() as stack:
-        jobs = [
-            stack.enter_context(
-                double.start(rings, JITTERSCOPE_JOB="stuck", JITTERSCOPE_RUN="r", RANK=rank, WORLD_SIZE=4)
-            )
-            for rank in range(4)
-        ]
+        jobs = [stack.enter_context(double.start(rings, RANK=rank, **variables)) for rank in range(4)]
         for rank, job in enumerate(jobs):
-            job.do(f"at {T0}", "init", "name gemm", "name ncclDevKernel_AllReduce_Sum_f32")
+            job.do(f"at {T0}", "init", "name gemm", "name ncclDevKernel_AllReduce_Sum_f32", "name norm")
             for step in range(20):
                 begin = T0 + step * step_ns
                 job.do(
@@ -87,9 +86,15 @@ def check_replayed_hang(double, rings, url):
                 )
                 job.do(work(begin + step_ns // 2, begin + step_ns, name=1, device=rank))
             job.do(f"at {T0 + 2 * SECOND}")
-        until(lambda: total(url, job_name="stuck") == 160)
-        for rank in (0, 1, 3):
-            jobs[rank].do(work(T0 + 2 * SECOND, T0 + 9999 * SECOND, name=1, device=rank))
+        until(lambda: total(url, job_name=name) == 160)
+        begin, never = T0 + 2 * SECOND, T0 + 9999 * SECOND
+        for rank, job in enumerate(jobs):
+            reached = never if rank == 2 else begin + 9
+            if in_kernel:
+                job.do("push step 20", "pop", work(begin, begin + 5, name=2, device=rank))
+                job.do(work(begin + 5, reached, device=rank))
+            if in_kernel or rank != 2:
+                job.do(work(reached, never + 1, name=1, device=rank))
         seconds = iter(range(4, 9999, 2))
 
         def found():
@@ -97,10 +102,16 @@ def check_replayed_hang(double, rings, url):
             for job in jobs:
                 job.do(f"at {T0 + now * SECOND}")
             time.sleep(0.08)
-            findings = [finding for finding in api(url, "findings") if finding["job"] == "stuck"]
+            findings = [finding for finding in api(url, "findings") if finding["job"] == name]
             assert now >= 60 or not findings
             return findings
 
         [finding] = until(found)
+    return finding
+
+
+def check_replayed_hang(double, rings, url):
+    finding = replayed_hang(double, rings, url, "stuck")
+    assert finding["cause"] == "host"
     assert (finding["kind"], finding["state"], finding["ranks"]) == ("hang", "open", [2])
     assert (finding["hosts"], finding["gpus"]) == (["n1"], ["GPU-02020202-0202-0202-0202-020202020202"])

@@ -1,5 +1,6 @@
 """A replaying C program, the collector, its ring, `agent` and `serve`."""
 
+import json
 import os
 import signal
 import socket
@@ -15,7 +16,12 @@ from tests.collectors.cupti.recording import script
 from tests.collectors.cupti.rings import drained
 from tests.collectors.telemetry.double import build_nvml
 from tests.command import jitterscope
-from tests.daemon.agent.live import agent_process, check_replay_equals_analyze, check_replayed_hang
+from tests.daemon.agent.live import (
+    agent_process,
+    check_replay_equals_analyze,
+    check_replayed_hang,
+    replayed_hang,
+)
 from tests.daemon.serving import call, serve_process, total, until
 
 
@@ -44,7 +50,10 @@ def test_every_figure_of_analyze_survives_the_ring(double, tmp_path, corpus):
     [capture] = recording.captures
     double.run(tmp_path, script(capture.events), JITTERSCOPE_LAUNCHES=1)
     live = replace(recording, captures=[Capture.of(capture.source, "ring", drained(tmp_path)[0].events)])
-    assert analyze(live, Settings()).to_json() == analyze(recording, Settings()).to_json()
+    got, due = (json.loads(analyze(one, Settings()).to_json()) for one in (live, recording))
+    for part in ("operators", "longest_gaps"):  # from PyTorch's operators, which the script does not replay
+        del got[part], due[part]
+    assert got == due
 
 
 def test_a_replayed_hang_blames_the_rank_that_never_came(double, node):
@@ -109,3 +118,9 @@ def test_the_log_level_sets_what_the_agent_says(double, node, tmp_path, level, i
     double.run(tmp_path, ["init", "name k", "burst 5"], JITTERSCOPE_JOB=level)
     done = jitterscope("agent", "--once", "--to", node[1], "--ring-dir", tmp_path, "--log-level", level)
     assert (done.returncode, "watching job" in done.stderr) == (0, is_logged)
+
+
+def test_a_rank_that_is_stuck_in_a_kernel_is_named_with_it(double, node):
+    finding = replayed_hang(double, *node[:2], "stuck-in-kernel", in_kernel=True)
+    assert (finding["cause"], finding["ranks"]) == ("device", [2])
+    assert {"stuck_in": "gemm", "last_kernel": "norm", "step": 20}.items() <= finding["evidence"].items()
