@@ -33,6 +33,16 @@ _SECOND = 10**9
 _DECODER = msgspec.json.Decoder(Finding)
 
 
+class _Charged(msgspec.Struct):
+    """The part of a finding that its charges are made of. Removing one must not depend on the rest."""
+
+    job: str
+    cause: str
+    hosts: list[str]
+    gpus: list[str]
+    lost_gpu_ns: int
+
+
 class Page(NamedTuple):
     bodies: list[bytes]
     """Each finding's JSON, as it was stored."""
@@ -135,14 +145,15 @@ def shares(total: int, keys: list[str]) -> Iterator[tuple[str, int]]:
     return ((key, (total + len(distinct) - 1 - place) // len(distinct)) for place, key in enumerate(distinct))
 
 
-def _charges(finding: Finding) -> Iterator[tuple[tuple[str, str], int]]:
+def _charges(finding: Finding | _Charged) -> Iterator[tuple[tuple[str, str], int]]:
     named = {"job": [finding.job], "cause": [finding.cause], "host": finding.hosts, "gpu": finding.gpus}
     for dimension, keys in named.items():
         yield from (((dimension, key), ns) for key, ns in shares(finding.lost_gpu_ns, keys))
 
 
 def _remove(db: sqlite3.Connection, number: int) -> None:
-    old = decode(db.execute("SELECT body FROM findings WHERE number = ?", (number,)).fetchone()[0])
+    (body,) = db.execute("SELECT body FROM findings WHERE number = ?", (number,)).fetchone()
+    old = msgspec.json.decode(body, type=_Charged)
     db.executemany(
         "DELETE FROM charges WHERE dimension = ? AND key = ? AND job = ? AND finding = ?",
         [(*key, old.job, number) for key, _ in _charges(old)],

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -20,7 +20,7 @@ from jitterscope.daemon.notify.webhook import Webhook
 log = logging.getLogger(__name__)
 
 _PRUNE_S = 2.0
-_ORPHANS_S = 30.0
+_ORPHANS_S = _RESTART_S = 30.0
 
 
 class HistoryServices:
@@ -31,11 +31,11 @@ class HistoryServices:
 
     def loops(self) -> Iterator[Coroutine[None, None, None]]:
         """Each runs until it is cancelled."""
-        yield self._prune()
-        yield self._end_orphans()
-        yield keeper.keep_traces(self._host, self._traces)
+        yield _restarting(self._prune)
+        yield _restarting(self._end_orphans)
+        yield _restarting(lambda: keeper.keep_traces(self._host, self._traces))
         if self._webhook:
-            yield notifier.Notifier(self._host, self._webhook, self._page_url, self._posts).run()
+            yield _restarting(notifier.Notifier(self._host, self._webhook, self._page_url, self._posts).run)
 
     def families(self) -> Iterator[Family]:
         yield family("page_info", "Where people reach the live page.", "url", {self._page_url: 1})
@@ -84,3 +84,12 @@ class HistoryServices:
                     missing.add(key := (finding_key(finding), finding.revision))
                     if key in before:
                         await host.record(FindingEntry(replace(finding, state="ended", revision=key[1] + 1)))
+
+
+async def _restarting(loop: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await loop()
+        except Exception:
+            log.exception("a task of the history failed, and will start again; please report this bug")
+        await asyncio.sleep(_RESTART_S)

@@ -64,7 +64,8 @@ def findings(where, *more):
 def cluster():
     live = f'jitterscope_sources{{{JOBS}, state="live"}}'
     blamed = (
-        f"sum by (UUID, job_name) (increase(jitterscope_blamed_gpu_seconds_total{{{JOBS}}}[$__range])) > 0"
+        "sum by (UUID, job_name) "
+        f'(increase(jitterscope_blamed_gpu_seconds_total{{{JOBS}, UUID!=""}}[$__range])) > 0'
     )
     hosts = 'max by (UUID, host) (last_over_time(jitterscope_finding_open{UUID!=""}[$__range]))'
     on_host = f"topk by (UUID) (1, {hosts})"

@@ -11,7 +11,7 @@ from tests.collectors.cupti.fixtures import double
 from tests.collectors.cupti.test_records import BEGIN
 from tests.daemon.history.hook import hook
 from tests.daemon.kafka.fixtures import PASSWORD, USER
-from tests.daemon.serving import api, post, total, until
+from tests.daemon.serving import api, post, samples, total, until
 from tests.deploy.chart import EVERYTHING, KAFKA, pods, render, secrets_of, started
 from tests.deploy.monitoring import free_port
 from tests.needs import program
@@ -56,7 +56,7 @@ def test_embedded(deployed, tmp_path):
     def check(port):
         arrived(port)
         url = f"http://127.0.0.1:{port}"
-        assert total(url, "page_info", url=f"http://{SERVICE}") == 1
+        assert [one.labels["url"] for one in samples(url, "page_info")] == [f"http://{SERVICE}"]
         assert [run["label"] for run in api(url, "runs?job=team/train")] == ["3f2a9c"]
 
     with hook(tmp_path) as slack:

@@ -41,6 +41,11 @@ def test_revisions_may_repeat_and_come_in_any_order():
             )
 
 
+def test_a_figure_that_json_cannot_hold_does_not_stop_the_next_revision(history):
+    put(history, finding("f", revision=1, evidence={"share": float("nan")}), latest := finding("f"))
+    assert history.finding("f") == latest
+
+
 def test_an_id_that_comes_again_is_another_finding(history):
     put(history, finding("f", 3, revision=9), latest := finding("f", 1, revision=1))
     assert (ids(history), history.finding("f"), history.finding("")) == (["f", "f"], latest, None)

@@ -9,7 +9,9 @@ from urllib.request import ProxyHandler, build_opener
 from prometheus_client.parser import text_string_to_metric_families
 
 _DIRECT = build_opener(ProxyHandler({}))
-_OF_ONE_PROCESS = ("jitterscope_writes", "jitterscope_watched")
+_OF_ONE_PROCESS = tuple(
+    f"jitterscope_{name}" for name in ("writes", "watched", "history", "traces", "webhook")
+)
 _PAUSE_S = 0.2
 
 
