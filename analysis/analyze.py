@@ -92,7 +92,7 @@ class Analysis(msgspec.Struct, frozen=True):
 def summarize(
     captures: Sequence[Capture], stage1: Stage1, progress: Progress | None = None
 ) -> Iterator[Summary]:
-    total, done = sum(len(capture.events) for capture in captures), 0
+    total, done = sum(len(capture.rows) for capture in captures), 0
     for batch in batches(captures, LARGE_BATCH_EVENTS):
         yield from stage1.feed(batch)
         done += len(batch.events)

@@ -15,10 +15,12 @@ import numpy as np
 from jitterscope.analysis import text
 from jitterscope.events.capture import Capture
 from jitterscope.events.kinds import Kind
+from jitterscope.events.table import Events
 from jitterscope.events.text import duration, printable, ranks_phrase
 
 MOST_LISTED = 4096
 MOST_SHOWN = 10
+_MOST_TABLES = 256
 _OPERATION = re.compile(
     r"all_?(?:reduce|gather|to_?all)|reduce_?scatter|broadcast|reduce|scatter|gather", re.I
 )
@@ -108,11 +110,13 @@ def communicators(captures: Sequence[Capture]) -> list[CommunicatorFigures]:
     listed: dict[str, list[int]] = {}
     recorded: dict[int, set[int]] = defaultdict(set)
     for capture in captures:
-        if capture.events.communicator is not None:
-            tables.append(table := _reduced(_rows(capture, keys)))
+        for events in capture.pieces() if capture.labelled else ():
+            tables.append(table := _reduced(_rows(events, capture.source.rank, keys)))
             listed |= capture.members
             for code in np.unique(table[0]).tolist():
                 recorded[code].add(capture.source.rank)
+            if len(tables) > _MOST_TABLES:
+                tables = [_reduced(np.concatenate(tables, axis=1))]
     if not tables:
         return []
     sums = _sums(_reduced(np.concatenate(tables, axis=1)), [operation for _, operation in keys.kernels])
@@ -126,9 +130,8 @@ def communicators(captures: Sequence[Capture]) -> list[CommunicatorFigures]:
     ]
 
 
-def _rows(capture: Capture, keys: _Keys) -> np.ndarray:
+def _rows(events: Events, rank: int, keys: _Keys) -> np.ndarray:
     """A column for each kernel: communicator, kernel, bytes, pair of ranks; count, time and shortest time."""
-    events, rank = capture.events, capture.source.rank
     rows = np.flatnonzero(events.are(Kind.COLLECTIVE, Kind.P2P) & (events.optional("communicator") >= 0))
     names, peer = [*events.names, ""], events.optional("peer")[rows].astype(np.int64)
     used, communicator = np.unique(events.optional("communicator")[rows], return_inverse=True)

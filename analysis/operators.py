@@ -37,8 +37,7 @@ def operators_and_copies(recording: Recording) -> tuple[list[OperatorFigures], l
     """Summed over the GPUs. Of each the MOST_LISTED that took the most time, the longest first."""
     by_operator: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3, np.int64))
     by_copy: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3, np.int64))
-    for capture in recording.captures:
-        events = capture.events
+    for events in (events for capture in recording.captures for events in capture.pieces()):
         _add(
             by_operator, events, events.operator, np.flatnonzero(events.are_kernels & (events.operator >= 0))
         )

@@ -13,6 +13,6 @@ def load(
     paths: Sequence[Path], job: str | None = None, comm_patterns: Sequence[str] = COMM_PATTERNS
 ) -> files.Recording:
     with progress("Reading") as show:
-        recording = files.load(paths, job, comm_patterns=comm_patterns, progress=show)
+        recording = files.load(paths, job, comm_patterns=comm_patterns, progress=show, spooling=True)
     output.warn(*recording.warnings)
     return recording

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +12,10 @@ import numpy as np
 from jitterscope.collectors.reading import telemetry
 from jitterscope.collectors.reading.gather import Outcome, Progress, gather
 from jitterscope.collectors.reading.host_activity import Gaps, gaps_of
+from jitterscope.collectors.reading.process import Vocabulary
 from jitterscope.collectors.reading.products import Products
+from jitterscope.collectors.reading.spool import RUN_ROWS, in_order
+from jitterscope.collectors.reading.spooled_work import SpooledWork
 from jitterscope.collectors.reading.timeline import Category, Rows, distinct
 from jitterscope.events.capture import Capture
 from jitterscope.events.errors import InputError
@@ -61,7 +64,7 @@ class _Part:
     """One GPU of one process."""
 
     target: telemetry.Target
-    work: Rows
+    work: Rows | SpooledWork
     samples: list[Events] = field(default_factory=list)
 
     @property
@@ -78,15 +81,23 @@ def load(
     *,
     comm_patterns: Sequence[str] = COMM_PATTERNS,
     progress: Progress | None = None,
+    spooling: bool = False,
 ) -> Recording:
-    """Raises InputError if there is no GPU work to be had. `progress` is told the bytes done, and in all."""
-    outcome = gather(paths, comm_patterns, detail=False, progress=progress)
+    """Raises InputError if there is no GPU work to be had. `progress` is told the bytes done, and in all.
+
+    With `spooling`, the work of large tables waits in a temporary file, and is read as its batches are made.
+    """
+    outcome = gather(paths, comm_patterns, detail=False, progress=progress, spooling=spooling)
+    if not any(process.outline.more_than_copies for process in outcome.processes):
+        raise InputError(_why_empty(paths, outcome))
     parts = []
     for process in outcome.processes:
         parts += [_Part(target, work) for target, work in telemetry.targets_of(process)]
+        parts += [
+            _Part(telemetry.Target(process, index, work.outline.first_start_ns, work.outline.end_ns), work)
+            for index, work in process.spooled.items()
+        ]
         process.work = Rows()
-    if all((part.work.category == Category.COPY.value).all() for part in parts):
-        raise InputError(_why_empty(paths, outcome))
     _join_telemetry(outcome, parts)
     job = job_name(paths, job)
     run = _hash(*sorted(part.content for part in parts))[:12]
@@ -101,9 +112,13 @@ def load(
 
 def _gaps(part: _Part) -> Gaps:
     process, work = part.target.process, part.work
-    times = Rows(**{key: getattr(work, key) for key in ("start_ns", "duration_ns", "launch_ns", "thread")})
-    times.keep(np.argsort(work.start_ns, kind="stable"))
-    return gaps_of([times], process.activity, process.vocabulary.texts)
+    pieces: Iterable[Rows]
+    if isinstance(work, SpooledWork):
+        pieces = (rows for rows, _ in work.pieces(RUN_ROWS))
+    else:
+        columns = ("start_ns", "duration_ns", "launch_ns", "thread")
+        pieces = [in_order(Rows(**{column: getattr(work, column) for column in columns}))]
+    return gaps_of(pieces, process.activity, process.vocabulary.texts)
 
 
 def _products(outcome: Outcome) -> dict[str, Products]:
@@ -158,7 +173,10 @@ def _sources(parts: Sequence[_Part], job: str, run: str) -> list[Source]:
 
 
 def _capture(part: _Part, source: Source) -> Capture:
-    (events, unnumbered), known = _events(part), part.target.process.about.members
+    if isinstance(part.work, SpooledWork):
+        return Capture(source, part.capture_id(source.job), _Spooled(part, part.work))
+    work, part.work = part.work[:], Rows()
+    (events, unnumbered), known = _events(part, work), part.target.process.about.members
     members: Members = {}
     if known and events.communicator is not None:
         used = distinct(events.communicator[events.communicator >= 0], len(events.names))
@@ -166,23 +184,46 @@ def _capture(part: _Part, source: Source) -> Capture:
     return Capture.of(source, part.capture_id(source.job), events, members, unnumbered)
 
 
-def _events(part: _Part) -> tuple[Events, Mask]:
+def _events(part: _Part, work: Rows) -> tuple[Events, Mask]:
     """And which rows get no record number.
 
     A daemon may hold this capture from release 0.1.0, which carried no ranges over gaps. To number those
     would move every later row, and some would count twice.
     """
     vocabulary, host = part.target.process.vocabulary, part.target.process.host
-    after_all_work = _over_gaps(host, vocabulary.kinds(host)) & (host.start_ns >= part.work.start_ns.max())
-    rows = Rows.join([part.work, host[~after_all_work]])
-    part.work = Rows()
-    if (rows.start_ns[1:] < rows.start_ns[:-1]).any():
-        rows.keep(np.argsort(rows.start_ns, kind="stable"))
+    after_all_work = _over_gaps(host, vocabulary.kinds(host)) & (host.start_ns >= work.start_ns.max())
+    rows = in_order(Rows.join([work, host[~after_all_work]]))
+    events = _as_events(rows, vocabulary)
+    whole = Events.join([events, *part.samples])
+    return whole, np.pad(_over_gaps(rows, events.kind), (0, len(whole) - len(events)))
+
+
+def _as_events(rows: Rows, vocabulary: Vocabulary) -> Events:
     columns = {column: getattr(rows, column) for column in _SHARED_COLUMNS}
     columns |= {column: getattr(rows, column) for column in OPTIONAL_COLUMNS if column in rows.given}
-    events = Events.of(vocabulary.texts, kind=vocabulary.kinds(rows), value=rows.bytes, **columns)
-    whole = Events.join([events.compact(), *part.samples])
-    return whole, np.pad(_over_gaps(rows, events.kind), (0, len(whole) - len(events)))
+    return Events.of(vocabulary.texts, kind=vocabulary.kinds(rows), value=rows.bytes, **columns).compact()
+
+
+class _Spooled:
+    """A capture's pieces: spooled work, with the host's rows and the samples, which are held."""
+
+    def __init__(self, part: _Part, work: SpooledWork) -> None:
+        self._work, self._vocabulary = work, part.target.process.vocabulary
+        held = Events.join([_as_events(part.target.process.host, self._vocabulary), *part.samples])
+        self._held = held[np.argsort(held.start_ns, kind="stable")]
+        self.start_ns = int(held.start_ns.min(initial=work.outline.first_start_ns))
+        self.labelled = work.outline.labelled
+
+    def __len__(self) -> int:
+        return self._work.outline.rows + len(self._held)
+
+    def read(self, size: int) -> Iterator[tuple[Events, int]]:
+        begin = 0
+        for rows, until_ns in self._work.pieces(size):
+            end = int(np.searchsorted(self._held.start_ns, until_ns))
+            held = [self._held[begin:end].compact()] if end > begin else []
+            yield Events.join([_as_events(rows, self._vocabulary), *held]), until_ns
+            begin = end
 
 
 def _over_gaps(rows: Rows, kinds: np.ndarray) -> Mask:

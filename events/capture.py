@@ -1,10 +1,12 @@
 """A whole recording of one source, and how it is cut into batches."""
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from functools import cached_property
+from typing import Protocol, Self
 
 import msgspec
 import numpy as np
@@ -13,20 +15,53 @@ from jitterscope.events.codec import MAX_EVENTS, MAX_UNPACKED_BYTES
 from jitterscope.events.kinds import Kind
 from jitterscope.events.records import Batch, Members
 from jitterscope.events.source import Source, SourceKey
-from jitterscope.events.table import NO_TIME, Events, Ints, Mask
+from jitterscope.events.table import MAX_TIME_NS, NO_TIME, Events, Ints, Mask
 
 BATCH_EVENTS = 8192
 LARGE_BATCH_EVENTS = 32_768
 """Cheaper for each event, where no limit as low as Kafka's applies to a message."""
+_EVENTS_ABREAST, _LEAST_PIECE_EVENTS = 2**19, 2048
+"""Rows that are read for all sources together, and for each at least, where they are not held."""
+
+
+class Pieces(Protocol):
+    """The rows of a capture that is too large to hold."""
+
+    @property
+    def start_ns(self) -> int: ...
+
+    @property
+    def labelled(self) -> bool:
+        """Whether a row may have a communicator."""
+
+    def __len__(self) -> int: ...
+
+    def read(self, size: int) -> Iterator[tuple[Events, int]]:
+        """About `size` rows at a time, with a time before which no later one starts: MAX_TIME_NS at the end."""
 
 
 @dataclass(frozen=True)
 class Capture:
     source: Source
     id: str
-    events: Events
-    """In order of start, with `record` set."""
+    rows: Events | Pieces
     members: Members = field(default_factory=dict)
+
+    @cached_property
+    def events(self) -> Events:
+        """In order of start, with `record` set. It holds them all, which `pieces` and `batches` do not."""
+        return Events.join(list(self.pieces()))
+
+    def pieces(self) -> Iterator[Events]:
+        if isinstance(self.rows, Events):
+            yield self.rows
+        else:
+            yield from (batch.events for batch in self.batches(LARGE_BATCH_EVENTS))
+
+    @property
+    def labelled(self) -> bool:
+        """Whether a row may have a communicator."""
+        return self.rows.communicator is not None if isinstance(self.rows, Events) else self.rows.labelled
 
     @classmethod
     def of(
@@ -66,6 +101,8 @@ class Capture:
 
     @property
     def start_ns(self) -> int:
+        if not isinstance(self.rows, Events):
+            return self.rows.start_ns
         return int(self.events.start_ns[0]) if len(self.events) else NO_TIME
 
     def batch(self, begin: int, end: int, *, last: bool = True) -> Batch:
@@ -88,6 +125,9 @@ class Capture:
         )
 
     def batches(self, size: int = BATCH_EVENTS, *, last: bool = True) -> Iterator[Batch]:
+        if not isinstance(self.rows, Events):
+            yield from self._read(self.rows, size, last)
+            return
         begin, total = 0, len(self.events)
         while True:
             end = min(begin + min(size, MAX_EVENTS), total)
@@ -100,6 +140,22 @@ class Capture:
                 return
             begin = end
 
+    def _read(self, rows: Pieces, size: int, last: bool) -> Iterator[Batch]:
+        """Each piece is cut as a capture of its own, and its records follow those before."""
+        first, replace = 0, msgspec.structs.replace
+        for events, until_ns in rows.read(size):
+            piece = Capture.of(self.source, self.id, events, None if first else self.members)
+            for batch in piece.batches(_even_size(len(events), size), last=last):
+                if batch.ends_capture and until_ns < MAX_TIME_NS:
+                    batch = replace(batch, watermark_ns=until_ns, ends_capture=False, ends_source=False)
+                numbered = replace(batch.events, record=batch.events.record + first)
+                yield replace(batch, first=batch.first + first, stop=batch.stop + first, events=numbered)
+            first += batch.stop
+
+
+def _even_size(rows: int, most: int) -> int:
+    return math.ceil(rows / math.ceil(rows / most))
+
 
 def _too_large(events: Events) -> bool:
     return len(events) > MAX_EVENTS or sum(map(len, events.names)) > MAX_UNPACKED_BYTES // 8
@@ -110,11 +166,14 @@ def batches(captures: Sequence[Capture], size: int = BATCH_EVENTS) -> Iterator[B
     by_source: dict[SourceKey, list[Capture]] = defaultdict(list)
     for capture in sorted(captures, key=lambda capture: (capture.source.key, capture.start_ns, capture.id)):
         by_source[capture.source.key].append(capture)
+    read_size = min(size, max(_EVENTS_ABREAST // max(len(by_source), 1), _LEAST_PIECE_EVENTS))
 
     def with_progress(own: list[Capture]) -> Iterator[tuple[float, Batch]]:
-        total, done = max(sum(len(capture.events) for capture in own), 1), 0
+        total, done = max(sum(len(capture.rows) for capture in own), 1), 0
         for capture in own:
-            for batch in capture.batches(size, last=capture is own[-1]):
+            for batch in capture.batches(
+                size if isinstance(capture.rows, Events) else read_size, last=capture is own[-1]
+            ):
                 yield done / total, batch
                 done += len(batch.events)
 

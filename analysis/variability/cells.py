@@ -33,11 +33,11 @@ class Excerpt(TraceFile):
 class Cells(Sheet):
     @classmethod
     def of_text(cls, file: Excerpt, header: Header) -> "Cells":
-        return cls(file, read_cells(file, replace(header, line=0)), header.columns, header.delimiter, {})
+        return cls(file, read_cells(file, replace(header, line=0)), header.columns, header.delimiter)
 
     @classmethod
     def of_batch(cls, file: TraceFile, batch: pa.RecordBatch) -> "Cells":
-        return cls(file, pa.Table.from_batches([batch]), [*map(column_key, batch.schema.names)], "", {})
+        return cls(file, pa.Table.from_batches([batch]), [*map(column_key, batch.schema.names)], "")
 
     def numbers(self, column: str) -> Floats:
         """NaN where there is no finite number."""

@@ -45,15 +45,20 @@ def convert(
     from jitterscope.analysis.text import counted
     from jitterscope.analysis.trace.front import open_trace
 
-    with progress("Reading") as show:
-        trace = open_trace(paths, comm_patterns, show)
-    warn(*trace.warnings)
-    if trace.events.empty:
-        raise InputError(f"{paths[0]}: it holds no events to convert")
     marked = ""
-    if ".json" in name[-8:]:
-        trace.to_chrome(output, findings=(findings := trace.findings()))
-        marked = f", with {counted(len(findings), 'finding')} marked; open it at ui.perfetto.dev"
-    else:
-        trace.to_parquet(output)
+    try:
+        with progress("Reading") as show:
+            trace = open_trace(paths, comm_patterns, show)
+        warn(*trace.warnings)
+        if trace.events.empty:
+            raise InputError(f"{paths[0]}: it holds no events to convert")
+        if ".json" in name[-8:]:
+            trace.to_chrome(output, findings=(findings := trace.findings()))
+            marked = f", with {counted(len(findings), 'finding')} marked; open it at ui.perfetto.dev"
+        else:
+            trace.to_parquet(output)
+    except MemoryError:
+        raise InputError(
+            f"{paths[0]}: it does not fit in memory, and convert holds a whole trace; convert fewer files at once"
+        ) from None
     print(printable(f"Wrote {counted(len(trace.events), 'event')} to {output}{marked}"))

@@ -46,7 +46,7 @@ def send(
     recording = load(paths, job, comm_patterns)
     size = BATCH_EVENTS if destination.kafka.brokers else LARGE_BATCH_EVENTS
     with closing(sender), progress("Sending") as show:
-        kernels, done, events = 0, 0, sum(len(capture.events) for capture in recording.captures)
+        kernels, done, events = 0, 0, sum(len(capture.rows) for capture in recording.captures)
         try:
             for batch in batches(_labelled(recording.captures, label or ""), size):
                 sender.send(batch)

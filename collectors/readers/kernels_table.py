@@ -2,13 +2,15 @@
 
 import itertools
 import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from jitterscope.collectors.reading.delimited import column_key
 from jitterscope.collectors.reading.file import TraceFile
-from jitterscope.collectors.reading.sheet import Sheet, has_table, is_nothing, sheet_of, sheets, time_column
+from jitterscope.collectors.reading.sheet import Sheet, has_table, is_nothing, sheets, time_column
+from jitterscope.collectors.reading.spool import Blocks, Spool
 from jitterscope.collectors.reading.timeline import Category, Names, Rows, Timeline, groups, small
 from jitterscope.events.errors import InputError
 from jitterscope.events.kinds import Kind, gpu_kind, host_kind
@@ -63,17 +65,22 @@ def recognises(file: TraceFile) -> bool:
 def read(file: TraceFile) -> Iterator[Timeline]:
     if not has_table(file, _fits):
         lacking = [
-            column for column, there in _parts(sheet_of(file, _nearly_fits).columns).items() if not there
+            column
+            for column, there in _parts(next(sheets(file, _nearly_fits, _PIECE_ROWS)).columns).items()
+            if not there
         ]
         raise InputError(
             f"a kernels table needs name, start_ns and duration_ns; it lacks {' and '.join(lacking)}"
         )
     names, columns = Names(), set[str]()
     timelines: dict[_Owner, Timeline] = {}
-    for sheet in sheets(file, _fits, _PIECE_ROWS):
+    in_groups: dict[_Owner, Counter[str]] = defaultdict(Counter)
+    of_steps, count, total_ns = has_table(file, _of_steps), 0, 0
+    for sheet in sheets(file, _fits, None if of_steps else _PIECE_ROWS):
         columns.update(sheet.columns)
-        rows, whole = _rows(sheet, names)
+        rows, whole = _rows(sheet, names, count, total_ns)
         rows.keep(sheet.whole_rows(whole))
+        count, total_ns = count + len(sheet), total_ns + int(rows.duration_ns.sum())
         kept = slice(None) if whole.all() else whole
         group, group_texts = sheet.labels("group")
         group = group[kept]
@@ -82,13 +89,31 @@ def read(file: TraceFile) -> Iterator[Timeline]:
             timeline = timelines.setdefault(
                 owner, Timeline(names, rank=rank if rank >= 0 else None, replica=replica, host=host)
             )
-            if not timeline.group and any(group_texts):
-                timeline.group = group_texts[np.bincount(group[own]).argmax()]
+            if "group" in sheet.columns:
+                in_groups[owner].update(
+                    dict(zip(group_texts, np.bincount(group[own]).tolist(), strict=False))
+                )
             timeline.rows.append(rows[own].shrunk())
+        if file.spool and count > file.spool.held_rows and not of_steps:
+            for timeline in timelines.values():
+                _spool_work(timeline, file.spool)
+    for owner, counts in in_groups.items():
+        timelines[owner].group = counts.most_common(1)[0][0]
     for timeline in _complete(timelines, file):
         if _of_steps(columns):
             _as_steps(timeline, timed=_parts(columns)["start_ns"])
         yield timeline
+
+
+def _spool_work(timeline: Timeline, spool: Spool) -> None:
+    """Leaves the host's rows. Once it has been done, only the latest table can hold work."""
+    done = max(len(timeline.rows) - 1, 0) if timeline.spooled else 0
+    fresh, timeline.spooled = timeline.rows[done:], timeline.spooled or Blocks(spool)
+    del timeline.rows[done:]
+    for rows in fresh:
+        on_host = rows.category == Category.HOST.value
+        timeline.spooled.add(rows[~on_host] if on_host.any() else rows)
+        timeline.rows += [rows[on_host]] if on_host.any() else []
 
 
 def _owners(sheet: Sheet, kept: slice | Mask) -> Iterator[tuple[_Owner, slice | Ints]]:
@@ -112,12 +137,16 @@ def _complete(timelines: dict[_Owner, Timeline], file: TraceFile) -> Iterator[Ti
         replicas, hosts = {t.replica for t in own} - {""}, {t.host for t in own} - {""}
         if ranked and rank < 0:
             file.skip("missing_field", sum(len(rows) for timeline in own for rows in timeline.rows))
+            file.skip("missing_field", sum(timeline.spooled.count for timeline in own if timeline.spooled))
         elif len(replicas) > 1 or len(hosts) > 1:
             yield from own
         else:
             first.replica, first.host = "".join(replicas), "".join(hosts)
             first.group = max(timeline.group for timeline in own)
             first.rows += [rows for timeline in rest for rows in timeline.rows]
+            for timeline in rest:
+                if first.spooled and timeline.spooled:
+                    first.spooled.extend(timeline.spooled)
             yield first
 
 
@@ -134,8 +163,8 @@ def _as_steps(timeline: Timeline, *, timed: bool) -> None:
     timeline.rows = [rows]
 
 
-def _rows(sheet: Sheet, names: Names) -> tuple[Rows, Mask]:
-    """All rows, and which of them are whole."""
+def _rows(sheet: Sheet, names: Names, earlier: int, earlier_ns: int) -> tuple[Rows, Mask]:
+    """All rows, and which of them are whole. A row of totals also sums the `earlier` pieces' rows."""
     name, texts = sheet.labels("name")
     if "name" not in sheet.columns:
         texts = ["step", ""]
@@ -148,10 +177,12 @@ def _rows(sheet: Sheet, names: Names) -> tuple[Rows, Mask]:
     )
     _add_optional_columns(rows, sheet, names)
     whole = (rows.start_ns != NO_TIME) & (rows.duration_ns != NO_TIME) & (name != texts.index(""))
-    if len(rows) > 1 and (
-        _TOTAL.fullmatch(texts[name[-1]]) or ("name" not in sheet.columns and len(rows) > 3)
+    if (
+        len(rows)
+        and earlier + len(rows) > 1
+        and (_TOTAL.fullmatch(texts[name[-1]]) or ("name" not in sheet.columns and len(rows) > 3))
     ):
-        whole[-1] &= rows.duration_ns[-1] != rows.duration_ns[:-1][whole[:-1]].sum()
+        whole[-1] &= rows.duration_ns[-1] != earlier_ns + int(rows.duration_ns[:-1][whole[:-1]].sum())
     return rows, whole
 
 

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from jitterscope.collectors.reading.process import Process
+from jitterscope.collectors.reading.process import Process, Vocabulary
 from jitterscope.collectors.reading.skips import Losses
+from jitterscope.collectors.reading.timeline import Rows
 
 
 def number_over_replicas(processes: Sequence[Process], losses: Losses) -> None:
@@ -24,8 +26,7 @@ def number_over_replicas(processes: Sequence[Process], losses: Losses) -> None:
     for process in working:
         about, first = process.about, first_ranks[process.about.replica]
         process.rank += first
-        if "peer" in process.work.given:
-            process.work.set(peer=np.where(process.work.peer < 0, -1, process.work.peer + first))
+        process.change_work(partial(_shift_peers, first))
         _rename(process, {name: f"{about.replica}/{name}" for name in _names(process)})
     for process in processes:
         if process.only_telemetry and process.rank >= 0:
@@ -35,6 +36,11 @@ def number_over_replicas(processes: Sequence[Process], losses: Losses) -> None:
         working[0].path,
         f"its ranks repeat in each replica; they are numbered over the whole job, {width} to a replica",
     )
+
+
+def _shift_peers(first: int, rows: Rows) -> None:
+    if "peer" in rows.given:
+        rows.set(peer=np.where(rows.peer < 0, -1, rows.peer + first))
 
 
 def number_peers(processes: Sequence[Process]) -> None:
@@ -71,17 +77,25 @@ def tell_apart(processes: Sequence[Process]) -> None:
 
 
 def _names(process: Process) -> set[str]:
-    codes = np.unique(process.work.communicator).tolist()
+    codes = {
+        code
+        for rows in process.work_in_pieces("communicator")
+        for code in np.unique(rows.communicator).tolist()
+    }
     return {process.vocabulary.texts[code] for code in codes if code >= 0}
 
 
 def _rename(process: Process, renamed: dict[str, str]) -> None:
     about, vocabulary = process.about, process.vocabulary
     about.members = {renamed.get(name, name): ranks for name, ranks in about.members.items()}
-    for rows in (process.work, process.host):
-        if "communicator" in rows.given:
-            codes, places = np.unique(rows.communicator, return_inverse=True)
-            for place, code in enumerate(codes.tolist()):
-                if code >= 0 and vocabulary.texts[code] in renamed:
-                    codes[place] = vocabulary.code(renamed[vocabulary.texts[code]])
-            rows.set(communicator=codes[places])
+    process.change_work(partial(_recode, vocabulary, renamed))
+    _recode(vocabulary, renamed, process.host)
+
+
+def _recode(vocabulary: Vocabulary, renamed: dict[str, str], rows: Rows) -> None:
+    if "communicator" in rows.given:
+        codes, places = np.unique(rows.communicator, return_inverse=True)
+        for place, code in enumerate(codes.tolist()):
+            if code >= 0 and vocabulary.texts[code] in renamed:
+                codes[place] = vocabulary.code(renamed[vocabulary.texts[code]])
+        rows.set(communicator=codes[places])

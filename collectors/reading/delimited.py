@@ -1,9 +1,10 @@
 """CSV as programs, spreadsheets and people write it."""
 
+import codecs
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from jitterscope.events.errors import InputError
 MAX_TITLE_LINES = 50
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _BLOCK_BYTES = 2**24
+_ROW_TOO_LONG = f"a row is over the limit of {_BLOCK_BYTES >> 20} MiB; is a quote unclosed?"
 
 
 @dataclass(frozen=True)
@@ -62,21 +64,63 @@ def headers(head: bytes) -> list[Header]:
 
 def read_cells(file: TraceFile, header: Header) -> pa.Table:
     """The rows under the header, as strings, in columns that are named by position."""
-    data = b"".join(file.text_chunks())
-    if not data.isascii():
-        data = _decode(data).encode()
-        if header.delimiter != " ":  # a pasted name must equal a typed one
-            data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
-    *_, title = (line for line, _ in zip(_LINE.finditer(data), range(header.line + 1), strict=False))
-    end = len(data)
-    if file.cut_off and not data.endswith((b"\n", b"\r")):
-        end = max(data.rfind(b"\n") + 1, title.end())
+    (whole,) = cells_in_pieces(file, header, None)
+    return whole
+
+
+def cells_in_pieces(file: TraceFile, header: Header, size: int | None) -> Iterator[pa.Table]:
+    """Those of about `size` bytes at a time, or of the whole. There is always one piece."""
+    encoding = None
+    for place, (data, last) in enumerate(_whole_rows(file.text_chunks(), size)):
+        if not data.isascii():
+            encoding = encoding or _encoding(
+                [data] if last and not place else TraceFile(file.path).text_chunks()
+            )
+            data = data.decode(encoding, "replace").encode()
+            if header.delimiter != " ":  # a pasted name must equal a typed one
+                data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+        above = zip(range(0 if place else header.line + 1), _LINE.finditer(data), strict=False)
+        yield _cells(data, max((line.end() for _, line in above), default=0), header, file, last)
+
+
+def _whole_rows(chunks: Iterator[bytes], size: int | None) -> Iterator[tuple[bytes, bool]]:
+    """Pieces that end with a line which is outside quotes, and whether each is the last."""
+    held, length = list[bytes](), 0
+    for chunk in chunks:
+        if size and length >= size:
+            data = b"".join(held)
+            end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+            # A stray quote must not make the rest of the file one piece.
+            if end and (data.count(b'"', 0, end) % 2 == 0 or length > size + _BLOCK_BYTES):
+                held, length, data = [data[end:]], length - end, data[:end]
+                yield data, False
+            elif length > size + _BLOCK_BYTES:
+                raise InputError(_ROW_TOO_LONG)
+        held.append(chunk)
+        length += len(chunk)
+    data, held = b"".join(held), []
+    yield data, True
+
+
+def _encoding(chunks: Iterable[bytes]) -> str:
+    try:
+        for _ in codecs.iterdecode(chunks, "utf-8"):
+            pass
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8"
+
+
+def _cells(data: bytes, begin: int, header: Header, file: TraceFile, last: bool) -> pa.Table:
+    end, open_ended = len(data), last and not data.endswith((b"\n", b"\r"))
+    if file.cut_off and open_ended:
+        end = max(data.rfind(b"\n") + 1, begin)
         file.skip("cut_off")
-    body = memoryview(data)[title.end() : end]
+    body = memoryview(data)[begin:end]
     if header.delimiter == " ":
         body = memoryview(re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", body))
     table, odd = _parse(body, header)
-    if odd and not data.endswith((b"\n", b"\r")) and _is_cut(odd[-1].text, data, header):
+    if odd and open_ended and _is_cut(odd[-1].text, data, header):
         odd.pop()
         file.skip("cut_off")
     mended = [(row.place, cells) for row in odd for cells in _mend(row.text, header, file)]
@@ -106,9 +150,7 @@ def _parse(body: memoryview, header: Header) -> tuple[pa.Table, list[_OddRow]]:
     except pa.ArrowInvalid as error:
         if "straddl" not in str(error):
             raise
-        raise InputError(
-            f"a row is over the limit of {_BLOCK_BYTES >> 20} MiB; is a quote unclosed?"
-        ) from None
+        raise InputError(_ROW_TOO_LONG) from None
     return table, odd
 
 

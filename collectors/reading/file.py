@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 from jitterscope.collectors.reading.scratch import scratch_folder
 from jitterscope.collectors.reading.skips import REASONS
+from jitterscope.collectors.reading.spool import Spool
 from jitterscope.events.errors import InputError
 
 CHUNK_BYTES = 2**20
@@ -27,6 +28,8 @@ class TraceFile:
         self.path = path
         self.detail = detail
         """False if only GPU work and what launched it is wanted. A reader may then leave out the rest."""
+        self.spool: Spool | None = None
+        """Where a reader may put GPU work that is too much to hold."""
         self.companions: list[TraceFile] = []
         """The other files of a recording that has several."""
         self.skipped: Counter[str] = Counter()

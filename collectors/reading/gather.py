@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -20,6 +21,7 @@ from jitterscope.collectors.reading.jsonstream import MAX_DEPTH
 from jitterscope.collectors.reading.pool import process_pool
 from jitterscope.collectors.reading.process import Process, Vocabulary, finish
 from jitterscope.collectors.reading.skips import Losses
+from jitterscope.collectors.reading.spool import Spool, SpoolError
 from jitterscope.events.errors import InputError
 from jitterscope.events.text import listed
 
@@ -43,6 +45,8 @@ class Outcome:
         try:
             yield
             return
+        except SpoolError:
+            raise
         except InputError as error:
             cause = str(error)
         except RecursionError:
@@ -62,14 +66,21 @@ class Outcome:
 
 
 def gather(
-    paths: Sequence[Path], comm_patterns: Sequence[str], *, detail: bool, progress: Progress | None = None
+    paths: Sequence[Path],
+    comm_patterns: Sequence[str],
+    *,
+    detail: bool,
+    progress: Progress | None = None,
+    spooling: bool = False,
 ) -> Outcome:
-    """Raises InputError if no file can be read."""
+    """Raises InputError if no file can be read. With `spooling`, the work of large tables waits on disk."""
     whole = Outcome(losses=Losses(warnings=list(readers_in_turn()[1])))
     recordings = _recordings(walk(paths, whole))
-    for outcome in _read_all(
-        recordings, tuple(comm_patterns), detail, progress or (lambda done, total: None)
-    ):
+    spool = None
+    with suppress(OSError):  # with no temporary folder, what fits in memory can still be read
+        spool = Spool(max(len(recordings), 1)) if spooling else None
+    read = partial(_read, comm_patterns=tuple(comm_patterns), detail=detail, spool=spool)
+    for outcome in _read_all(recordings, read, progress or (lambda done, total: None)):
         whole.processes += outcome.processes
         whole.losses.add(outcome.losses)
         whole.refusals += outcome.refusals
@@ -129,7 +140,7 @@ def _recordings(paths: list[Path]) -> list[list[Path]]:
 
 
 def _read_all(
-    recordings: list[list[Path]], comm_patterns: Sequence[str], detail: bool, progress: Progress
+    recordings: list[list[Path]], read: Callable[..., Outcome], progress: Progress
 ) -> Iterator[Outcome]:
     sizes = [sum(path.stat().st_size for path in paths if path.is_file()) for paths in recordings]
     total, done = sum(sizes), 0
@@ -141,12 +152,12 @@ def _read_all(
     workers = min(cores, len(recordings), MAX_WORKERS)
     if workers < 2 or sum(efforts) - max(efforts) < _PARALLEL_BYTES:
         for paths, size in zip(recordings, sizes, strict=True):
-            yield _read(paths, comm_patterns, detail, lambda at: progress(done + at, total))
+            yield read(paths, on_read=lambda at: progress(done + at, total))
             progress(done := done + size, total)
         return
     pool = process_pool(workers)
     try:
-        pending = [pool.submit(_read, paths, comm_patterns, detail) for paths in recordings]
+        pending = [pool.submit(read, paths) for paths in recordings]
         for future, size in zip(pending, sizes, strict=True):
             yield future.result()
             progress(done := done + size, total)
@@ -160,11 +171,12 @@ def _read(
     paths: list[Path],
     comm_patterns: Sequence[str],
     detail: bool,
+    spool: Spool | None,
     on_read: Callable[[int], None] | None = None,
 ) -> Outcome:
     outcome = Outcome()
     file, *file.companions = [TraceFile(path, detail=detail) for path in paths]
-    file.on_read = on_read or file.on_read
+    file.on_read, file.spool = on_read or file.on_read, spool
     with outcome.guarding(file.path):
         reader = reader_of(file)
         timelines = list(reader.read(file))

@@ -2,8 +2,9 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, reduce
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,11 @@ from jitterscope.collectors.reading.gaps import over_long_gaps
 from jitterscope.collectors.reading.host_activity import long_enough
 from jitterscope.collectors.reading.launches import StepMarks, label, launching_threads, link
 from jitterscope.collectors.reading.products import Products, products_of
+from jitterscope.collectors.reading.spool import Blocks, in_order
+from jitterscope.collectors.reading.spooled_work import Outline, SpooledWork
 from jitterscope.collectors.reading.timeline import Category, Names, Rows, Timeline, distinct, groups
 from jitterscope.events.kinds import Kind, comm_kind, gpu_kind, host_kind
-from jitterscope.events.table import MAX_DURATION_NS, MAX_STEP, MAX_TIME_NS, NO_TIME
+from jitterscope.events.table import MAX_DURATION_NS, MAX_STEP, MAX_TIME_NS, NO_TIME, Ints
 
 _YEAR_NS = 365 * 86_400 * 10**9
 _WORK, _CALLS, _RANGES, _GAUGES, _OTHER = range(5)
@@ -81,10 +84,29 @@ class Process:
     activity: Rows = field(default_factory=Rows)
     """With no `detail`, the host rows that could explain a gap. The work's `thread` is then its launcher's."""
     products: dict[str, Products] = field(default_factory=dict)
+    spooled: dict[int, SpooledWork] = field(default_factory=dict)
+    """By GPU, in the place of `work`."""
+
+    @cached_property
+    def outline(self) -> Outline:
+        """Of its work."""
+        return reduce(Outline.joined, (own.outline for own in self.spooled.values()), Outline.of(self.work))
+
+    def work_in_pieces(self, *columns: str) -> Iterator[Rows]:
+        """As it was read, with these columns at least."""
+        yield self.work
+        for own in self.spooled.values():
+            yield from own.blocks.runs(*columns)
+
+    def change_work(self, change: Callable[[Rows], None]) -> None:
+        """The change must leave each row's time and GPU alone."""
+        change(self.work)
+        for own in self.spooled.values():
+            own.changes.append(change)
 
     @property
     def only_telemetry(self) -> bool:
-        return bool(len(self.gauges)) and not len(self.work) and not len(self.host)
+        return bool(len(self.gauges)) and not self.outline.rows and not len(self.host)
 
 
 def finish(timeline: Timeline, file: TraceFile, vocabulary: Vocabulary) -> Process:
@@ -121,8 +143,39 @@ def finish(timeline: Timeline, file: TraceFile, vocabulary: Vocabulary) -> Proce
     _bound(host)
     if timeline.rank is not None and not 0 <= timeline.rank < 2**31:
         timeline.rank = None
-    about = dataclasses.replace(timeline, names=Names())
-    return Process(file.path, about, vocabulary, work, gauges, host, activity=activity, products=products)
+    about = dataclasses.replace(timeline, names=Names(), spooled=None)
+    process = Process(file.path, about, vocabulary, work, gauges, host, activity=activity, products=products)
+    if timeline.spooled:
+        process.spooled = _sorted_by_gpu(timeline.spooled, timeline.origin_ns, file, marks)
+    return process
+
+
+def _sorted_by_gpu(work: Blocks, origin_ns: int, file: TraceFile, marks: StepMarks) -> dict[int, SpooledWork]:
+    """Does to spooled work, a run at a time, what `finish` and `targets_of` do to work in memory."""
+    stride, done, sample = _stride(work.count), 0, []
+    for rows in work.runs("start_ns"):
+        sample.append(rows.start_ns[-done % stride :: stride].copy())
+        done += len(rows)
+    by_gpu: dict[int, SpooledWork] = {}
+
+    def good(runs: Iterator[Rows], counting: TraceFile) -> Iterator[Rows]:
+        return (
+            _checked(rows, origin_ns, counting, timed=True, sample=np.concatenate(sample)) for rows in runs
+        )
+
+    named = {
+        gpu
+        for rows in good(work.runs("gpu", "duration_ns", "name"), TraceFile(file.path))
+        for gpu, _ in groups(rows.gpu[rows.gpu >= 0])
+    }
+    for rows in good(work.runs(), file):
+        link(rows, Rows(), Rows(), marks)
+        _bound(rows)
+        for gpu, own in groups(np.full(len(rows), min(named)) if len(named) == 1 else rows.gpu):
+            by_gpu.setdefault(gpu, SpooledWork(Blocks(work.spool))).add(in_order(rows[own]))
+    for spooled in by_gpu.values():
+        spooled.blocks = spooled.blocks.untangled()
+    return dict(sorted(by_gpu.items()))
 
 
 def _activity(calls: Rows, ranges: Rows, other: Rows, marks: StepMarks) -> Rows:
@@ -147,9 +200,14 @@ def _carried(work: Rows, calls: Rows, ranges: Rows, marks: StepMarks, vocabulary
     return host
 
 
-def _checked(rows: Rows, origin_ns: int, file: TraceFile, *, timed: bool) -> Rows:
+def _stride(rows: int) -> int:
+    return rows // 1000 + 1
+
+
+def _checked(rows: Rows, origin_ns: int, file: TraceFile, *, timed: bool, sample: Ints | None = None) -> Rows:
+    """`sample` has some starts of the whole, if the rows are a part."""
     start, duration = rows.start_ns, rows.duration_ns
-    sample = start[:: len(start) // 1000 + 1]
+    sample = start[:: _stride(len(start))] if sample is None else sample
     sample = np.sort(sample[(sample != 0) & (sample > NO_TIME) & (sample < MAX_TIME_NS - origin_ns)])
     typical = int(sample[len(sample) // 2]) if len(sample) else 0
     least = max(typical - _YEAR_NS, NO_TIME + MAX_DURATION_NS)

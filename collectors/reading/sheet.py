@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from jitterscope.collectors.reading import arrow, numbers, parquet
-from jitterscope.collectors.reading.delimited import column_key, headers, read_cells
+from jitterscope.collectors.reading.delimited import cells_in_pieces, column_key, headers
 from jitterscope.collectors.reading.file import TraceFile
 from jitterscope.collectors.reading.numbers import UNITS_NS
 from jitterscope.collectors.reading.timeline import small
@@ -18,7 +19,9 @@ from jitterscope.events.table import MAX_TIME_NS, NO_TIME, Floats, Ints, Mask, p
 Fits = Callable[[Collection[str]], bool]
 """Says whether a table with these columns is the one that is looked for."""
 
+PIECE_BYTES = 4 * 2**20
 _MAX_NUMBER_CHARS = 100
+_HEAD_ROWS = 1000
 _NOTHING = ("", "n_a", "na", "nan", "null", "none")
 _ID = re.compile(r"\D{0,20}?(-?[0-9]{1,18})([.,]0*)?")
 
@@ -30,14 +33,24 @@ def has_table(file: TraceFile, fits: Fits) -> bool:
 
 
 def sheets(file: TraceFile, fits: Fits, rows: int | None) -> Iterator["Sheet"]:
-    """A Parquet table comes in pieces of so many rows, which stay in the processor's cache."""
-    if parquet.schema(file) is None:
-        header = next(header for header in headers(file.head) if fits(header.columns))
-        yield Sheet(file, read_cells(file, header), header.columns, header.delimiter, {})
+    """Whole, or in pieces: of so many rows of Parquet, or of PIECE_BYTES of CSV."""
+    shared = Shared()
+    if parquet.schema(file) is not None:
+        for piece in parquet.pieces(file, rows):
+            yield Sheet(file, piece, [column_key(name) for name in piece.column_names], "", shared)
         return
-    words: dict[str, dict[str, int]] = {}
-    for piece in parquet.pieces(file, rows):
-        yield Sheet(file, piece, [column_key(name) for name in piece.column_names], "", words)
+
+    def all_labels(column: str) -> set[str]:
+        return {
+            text for sheet in sheets(TraceFile(file.path), fits, rows) for text in sheet.labels(column)[1]
+        }
+
+    header = next(header for header in headers(file.head) if fits(header.columns))
+    shared.all_labels = all_labels if rows else None
+    for cells in cells_in_pieces(file, header, rows and PIECE_BYTES):
+        if rows and shared.head is None:
+            shared.head = Sheet(file, cells[:_HEAD_ROWS], header.columns, header.delimiter)
+        yield Sheet(file, cells, header.columns, header.delimiter, shared)
 
 
 def sheet_of(file: TraceFile, fits: Fits) -> "Sheet":
@@ -55,6 +68,18 @@ def is_nothing(text: str) -> bool:
     return text == "-1" or column_key(text) in _NOTHING
 
 
+@dataclass
+class Shared:
+    """What makes the pieces of a table read alike."""
+
+    words: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By column, the ids of those that are no number."""
+    all_labels: Callable[[str], set[str]] | None = None
+    """Reads a column's distinct texts from the whole table."""
+    head: "Sheet | None" = None
+    """The first rows, which show the decimal mark."""
+
+
 class Sheet:
     def __init__(
         self,
@@ -62,9 +87,9 @@ class Sheet:
         table: pa.Table | parquet.Piece,
         titles: Sequence[str],
         delimiter: str,
-        words: dict[str, dict[str, int]],
+        shared: Shared | None = None,
     ) -> None:
-        self._file, self._delimiter, self._words = file, delimiter, words
+        self._file, self._delimiter, self._shared = file, delimiter, shared or Shared()
         self._table, self._columns = table, dict[str, list[int]]()
         for index, title in enumerate(titles):
             self._columns.setdefault(title, []).append(index)
@@ -120,13 +145,10 @@ class Sheet:
         if column in self._columns and pa.types.is_integer(self._cells(column).type):
             return small(self.integers(column, -1))
         codes, texts = self.labels(column)
-        words = self._words.setdefault(column, {})
-        ids = {text: int(number[1]) for text in texts if (number := _ID.fullmatch(text))}
-        free = max([-1, *ids.values(), *words.values()]) + 1
-        for text in sorted(texts):
-            if text not in ids and text not in words and not is_nothing(text):
-                words[text], free = free, free + 1
-        return small([ids.get(text, words.get(text, -1)) for text in texts])[codes]
+        words = self._shared.words.setdefault(column, {})
+        if self._shared.all_labels and not words and any(map(_is_word, texts)):
+            _number_words(self._shared.all_labels(column), words)
+        return small(_number_words(texts, words))[codes]
 
     def shapes(self, column: str) -> Ints:
         """A grid or a block, as from `pack_dims`."""
@@ -229,8 +251,10 @@ class Sheet:
 
     @cached_property
     def _shown_mark(self) -> str | None:
+        if head := self._shared.head:
+            return head._shown_mark
         columns = [title for title in self._text_columns if not title.endswith("name")]
-        samples = (self._cells(title)[:1000].to_pylist() for title in columns)
+        samples = (self._cells(title)[:_HEAD_ROWS].to_pylist() for title in columns)
         return numbers.decimal_mark(cell for sample in samples for cell in sample)
 
     def _check_rounding(self, column: str, scale: int) -> None:
@@ -255,6 +279,20 @@ class Sheet:
             )
         if grain > 1:
             self._file.warn(f"the times in {column} are rounded to {grain:.0f} ns ({example})")
+
+
+def _is_word(text: str) -> bool:
+    return not _ID.fullmatch(text) and not is_nothing(text)
+
+
+def _number_words(texts: Collection[str], words: dict[str, int]) -> list[int]:
+    """Each text's id. New words are added to `words`."""
+    ids = {text: int(number[1]) for text in texts if (number := _ID.fullmatch(text))}
+    free = max([-1, *ids.values(), *words.values()]) + 1
+    for text in sorted(texts):
+        if text not in words and _is_word(text):
+            words[text], free = free, free + 1
+    return [ids.get(text, words.get(text, -1)) for text in texts]
 
 
 def _label(value: object) -> str:

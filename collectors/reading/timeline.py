@@ -5,13 +5,16 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from jitterscope.events.table import MAX_TIME_NS, NO_TIME, Floats, Ints, Mask
+
+if TYPE_CHECKING:
+    from jitterscope.collectors.reading.spool import Blocks
 
 MAX_NAME_CHARS = 2**16
 
@@ -239,6 +242,8 @@ class Timeline:
     versions: dict[str, str] = field(default_factory=dict)
     rank_advice: str = ""
     """If a file of this format ought to give its rank, how to make it."""
+    spooled: "Blocks | None" = None
+    """All its GPU work, if that was too much for `rows`. It has no correlations."""
 
 
 def groups(keys: NDArray[Any]) -> Iterator[tuple[int, slice | Ints]]:
