@@ -48,7 +48,7 @@ format: dev
 # The rest is too slow for CI, or needs what CI lacks.
 
 bench: dev .tools/hta/.installed
-	for name in hta core hosts agents scale servers step_times accuracy readers kafka collector scrape history variability frequency governor; do \
+	for name in hta core hosts agents scale servers step_times accuracy readers streaming kafka collector scrape history variability frequency governor; do \
 		echo "== $$name"; $(BIN)/python -m benchmarks.$$name || failed=1; done; exit $${failed:-0}
 
 bench-hta: dev .tools/hta/.installed

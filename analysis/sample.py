@@ -1,14 +1,15 @@
 """The rounds of a recording, as one side of a comparison."""
 
 import random
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from jitterscope.analysis.analyze import Progress, for_files, summarize
+from jitterscope.analysis.whole import Whole
 from jitterscope.collectors.files import Recording
 from jitterscope.events.table import Floats
 from jitterscope.processors.align.aligner import StepAligner
@@ -37,8 +38,10 @@ class Sample:
     steps: int
     rounds: list[Round]
     settings: Settings
-    windows: list[tuple[int, int, Costs, Floats]]
+    windows: list[tuple[int, int, Costs, Floats]] = field(default_factory=list)
     """A server's, in the place of rounds: the place among its source's, that source's row, the costs and figures."""
+    whole: Whole | None = None
+    """None for a run of which only some steps were kept."""
 
     @classmethod
     def of(cls, recording: Recording, settings: Settings, progress: Progress | None = None) -> Self:
@@ -52,11 +55,13 @@ class Sample:
         windows: list[tuple[int, int, Costs, Floats]] = []
         rows, seen = {key: row for row, key in enumerate(queues)}, Counter[int]()
         steps, stride, chance = Counter[str](), 1, random.Random(0)
+        totals, in_steps_ns = {}, defaultdict[str, float](float)
         for summary in summarize(recording.captures, Stage1(for_files(settings, recording)), progress):
             roster.names.note(summary, {})
             queue = queues[summary.source.key]
-            queue.ended = summary.ended
+            queue.ended, totals[summary.source.key] = summary.ended, summary.totals
             for part in summary.steps:
+                in_steps_ns[part.series.by] += float(np.nansum(part.figures[:, StepField.PERIOD]))
                 if part.costs:
                     row, steps["iterations"] = (
                         rows[summary.source.key],
@@ -77,7 +82,8 @@ class Sample:
                     rounds, stride = [kept for kept in rounds if chance.randrange(2)], 2 * stride
         by = max(steps, key=lambda by: steps[by], default="windows")
         rounds = [round for round in rounds if round.series.by == by]
-        return cls(recording.job, recording.setup, roster, by, steps[by], rounds, settings, windows)
+        whole = Whole.of(recording, totals.values(), in_steps_ns[by], steps["marks"])
+        return cls(recording.job, recording.setup, roster, by, steps[by], rounds, settings, windows, whole)
 
     @cached_property
     def metric(self) -> AnyMetric:

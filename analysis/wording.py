@@ -60,7 +60,11 @@ def all_clear(analysis: Analysis) -> str:
 
 
 def left_out(analysis: Analysis) -> str:
-    counts = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in analysis.skipped.items())
+    return skipped_line(analysis.skipped)
+
+
+def skipped_line(skipped: dict[str, int]) -> str:
+    counts = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in skipped.items())
     return printable(f"Left out: {counts}.")
 
 
@@ -105,7 +109,7 @@ def _value(key: str, value: object) -> str:
     return f"{value:.0%}" if key.endswith("slowdown") or key.startswith("share") else str(value)
 
 
-def changes_table(kernels: Sequence["KernelChange"]) -> Table:
+def changes_table(kernels: Sequence["KernelChange"], unit: str = "step") -> Table:
     rows = [
         [
             name,
@@ -118,7 +122,7 @@ def changes_table(kernels: Sequence["KernelChange"]) -> Table:
     ]
     columns = ["kernel", "change", "base", "new", "calls"]
     return Table(
-        "Kernels that changed, per step", columns, rows, [in_full(kernel.name) for kernel in kernels]
+        f"Kernels that changed, per {unit}", columns, rows, [in_full(kernel.name) for kernel in kernels]
     )
 
 

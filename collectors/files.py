@@ -57,6 +57,8 @@ class Recording:
     """By capture id, where the host was recorded."""
     products: dict[str, Products] = field(default_factory=dict)
     """By operator."""
+    paths: list[str] = field(default_factory=list)
+    """As they were given."""
 
 
 @dataclass
@@ -107,7 +109,8 @@ def load(
     captures.sort(key=lambda capture: (capture.source.key, capture.start_ns, capture.id))
     losses = outcome.losses
     setup, products = _setup(parts, sources), _products(outcome)
-    return Recording(job, run, captures, dict(losses.skipped), losses.warnings, setup, gaps, products)
+    skipped, given = dict(losses.skipped), [*map(str, paths)]
+    return Recording(job, run, captures, skipped, losses.warnings, setup, gaps, products, given)
 
 
 def _gaps(part: _Part) -> Gaps:

@@ -19,6 +19,7 @@ def compare(
     job: Annotated[
         str | None, option("--job", "NAME", "Take two of a daemon's runs of this job, by name or label.")
     ],
+    strict: Annotated[bool, option("--strict", None, "Exit 1 if it is inconclusive, too.")],
     json: options.Json,
     html: options.Html,
     comm_patterns: options.CommPatterns,
@@ -66,4 +67,6 @@ def compare(
         from jitterscope.analysis.compare_report import report
 
         output.show(report(comparison))
-    sys.exit(1 if comparison.verdict == "regression" else 0)
+    sys.exit(
+        1 if comparison.verdict == "regression" or (strict and comparison.verdict == "inconclusive") else 0
+    )
