@@ -13,7 +13,7 @@ from jitterscope.analysis.analyze import SCHEMA
 from jitterscope.analysis.hidden_changes import higher_mean, outside_steps, slow_stretch
 from jitterscope.analysis.kernel_changes import KernelChange, kernel_changes
 from jitterscope.analysis.pass_compare import BEYOND_DOUBT, PassComparison, compare_passes
-from jitterscope.analysis.sample import Sample
+from jitterscope.analysis.sample import Sample, profile_of
 from jitterscope.analysis.server_compare import compare_servers
 from jitterscope.events.table import MAX_STEP, Floats, Mask
 from jitterscope.events.text import duration, ranks_phrase
@@ -116,7 +116,7 @@ class _Measured:
         rounds = [sample.rounds[index] for index in middle]
         by_source = np.array([quantile(each) for each in np.array(own)[middle].T])
         timed, unit_ns = [sample.rounds[index] for index in known], quantile(np.array(units)[middle])
-        return cls(sample, by_round[known], timed, rounds, Profile.of(rounds), by_source, unit_ns)
+        return cls(sample, by_round[known], timed, rounds, profile_of(rounds), by_source, unit_ns)
 
 
 def _like_the_median(times: Floats) -> Mask:

@@ -2,8 +2,10 @@
 
 import random
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -25,8 +27,16 @@ from jitterscope.processors.settings import Settings
 from jitterscope.processors.stage1 import Stage1
 from jitterscope.processors.summary import StepField
 
+_SUMMED_ROUNDS = 256
 _MOST_ROUNDS = 2048
 """A longer recording is sampled, at random so that no rhythm of the job can bias it."""
+
+
+def profile_of(rounds: Sequence[Round]) -> Profile:
+    """Summed in parts, as to sum them at once takes several times their size."""
+    return reduce(
+        add, (Profile.of(rounds[at : at + _SUMMED_ROUNDS]) for at in range(0, len(rounds), _SUMMED_ROUNDS))
+    )
 
 
 @dataclass(frozen=True)
@@ -96,4 +106,4 @@ class Sample:
     @cached_property
     def profile(self) -> Profile:
         times = np.array([quantile(round.figures[:, StepField.TIME]) for round in self.rounds])
-        return Profile.of(ordinary(self.rounds, times, times, self.settings.gate))
+        return profile_of(ordinary(self.rounds, times, times, self.settings.gate))
