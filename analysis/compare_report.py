@@ -40,11 +40,11 @@ def report(comparison: Comparison) -> RenderableType:
 
 
 def _extent(side: Side) -> str:
+    steps = f"{counted(side.steps, 'step')} by {side.steps_by}"
     if side.pass_ns:
-        return f"one pass of {duration(side.pass_ns)}"
+        return f"{steps}, taken as " * (side.steps_by == "marks") + f"one pass of {duration(side.pass_ns)}"
     if side.steps_by == "windows":
         return counted(side.steps, "window")
-    steps = f"{counted(side.steps, 'step')} by {side.steps_by}"
     if side.gpu_time_ns and side.p50_ns:
         return f"{steps}, typically {duration(side.gpu_time_ns)} of GPU time every {duration(side.p50_ns)}"
     return steps + (f", typically {duration(side.p50_ns)}" if side.p50_ns else "")

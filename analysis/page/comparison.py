@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from jitterscope.analysis.compare import Comparison, compare
+from jitterscope.analysis.compare import Comparison
 from jitterscope.analysis.page import cards, steps
 from jitterscope.analysis.page.charts import Chart
 from jitterscope.analysis.page.content import Block, Card, Content, Heading, Table, Tile, Tone, shares
@@ -35,13 +35,13 @@ def of_comparison(comparison: Comparison, base: Input, new: Input) -> Content:
     subtitle = printable(f"Base is {base.path}, and new is {new.path}.")
     sides = {"Base": base, "New": new}
     points = [_points(side.sample, base.sample) for side in sides.values()]
-    differences, changes = differences_table(comparison.differences), changes_table(comparison.kernels)
+    unit = "pass" if comparison.new.pass_ns else "step"
+    differences, changes = differences_table(comparison.differences), changes_table(comparison.kernels, unit)
     if comparison.matched is not None:
         changes = replace(changes, title=changes.title.replace("per step", "per iteration"))
     blocks: list[Block] = [
         Heading(title, subtitle, _tiles(comparison, points, paced=bool(points[0]) and base.sample.paced)),
         _verdict(comparison),
-        *_gain(comparison, base.sample, new.sample),
         *cards.of_warnings([f"{name}: {text}" for name, side in sides.items() for text in side.warnings]),
         *(_charts(base.sample, new.sample, points, comparison.ranks) if all(points) else []),
         *(table for table in (Table.of(changes), Table.of(differences, left=3)) if table.rows),
@@ -66,18 +66,6 @@ def _verdict(comparison: Comparison) -> Card:
         evidence=cards.facts(comparison.evidence),
         unfolded=True,
     )
-
-
-def _gain(comparison: Comparison, base: Sample, new: Sample) -> list[Card]:
-    """The cause of an improvement is that of the regression which it undoes."""
-    if comparison.verdict != "improvement" or comparison.cause:
-        return []
-    undone = compare(new, base, base.settings)
-    if not undone.cause:
-        return []
-    summary = f"To go back from new to base would be a {undone.summary[0].lower()}{undone.summary[1:]}"
-    card = replace(_verdict(undone), id="gain", tone="calm", badges=["why", undone.cause], advice="")
-    return [replace(card, summary=printable(summary))]
 
 
 def _tiles(comparison: Comparison, points: list[list[Point]], paced: bool) -> list[Tile]:
