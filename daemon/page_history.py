@@ -62,14 +62,21 @@ def of_job(history: History, job: str, finding_id: str) -> JobHistory:
 
 def _kernels(run: RunSummary) -> Table:
     rows = [
-        Row([name, duration(kernel.ns_per_step), f"{kernel.calls_per_step:,g}"], whole=in_full(kernel.name))
+        Row(
+            [
+                name,
+                duration(kernel.ns_per_step),
+                f"{kernel.calls_per_step:,g}" if kernel.calls_per_step else "-",
+            ],
+            whole=in_full(kernel.name),
+        )
         for kernel, name in zip(
             run.kernels, short_names([kernel.name for kernel in run.kernels]), strict=True
         )
     ]
-    each = "window" if run.steps_by in ("windows", "iterations") else "step"
+    each = {"windows": "a window", "iterations": "an iteration"}.get(run.steps_by, "a step")
     return Table(
-        "Heaviest kernels", ["kernel", "time", "calls"], rows, f"in a {each} of this run, on the mean rank"
+        "Heaviest kernels", ["kernel", "time", "calls"], rows, f"in {each} of this run, on the mean rank"
     )
 
 

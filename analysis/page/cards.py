@@ -34,6 +34,12 @@ def has_cause(finding: Finding) -> bool:
     return (finding.kind, finding.cause) != ("hang", "unexplained")
 
 
+def cause_words(finding: Finding) -> str:
+    """Its cause, with the link where that is known."""
+    link = finding.evidence.get("link")
+    return finding.cause + f" ({link})" * (finding.cause == "network" and bool(link))
+
+
 def current(findings: list[Finding], *, recorded: bool = False) -> list[Finding]:
     """Those whose ranks are still to blame. In a recording every finding is over, and all are."""
     return [one for one in findings if recorded or one.state in ("open", "ended")]
@@ -42,7 +48,9 @@ def current(findings: list[Finding], *, recorded: bool = False) -> list[Finding]
 def mark_label(finding: Finding) -> str:
     """A few words, for a chart."""
     words = [
-        "hang" if finding.kind == "hang" else finding.cause,
+        "hang" + f" ({finding.cause})" * has_cause(finding)
+        if finding.kind == "hang"
+        else cause_words(finding),
         *([ranks_phrase(finding.ranks)] if finding.ranks else []),
     ]
     return ", ".join(words + ["accepted"] * (finding.state == "accepted"))

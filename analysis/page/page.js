@@ -41,7 +41,8 @@ function card(one) {
   const advice = one.advice && make("p.advice", withCode(one.advice));
   if (!one.evidence.length && !one.ledger.length) return make(`div.${kind}`, { key }, head, advice);
   const fact = ([label, value]) =>
-    make(label.length + value.length > 38 ? "div.long" : "div", { key: label }, make("dt", label), make("dd", value));
+    make(label.length + value.length > 38 ? "div.long" : "div", { key: label }, make("dt", label),
+      make("dd", value.split("\n").map((line) => make("p", line))));
   return make(`details.${kind}`, { key, open: one.unfolded }, make("summary", head), advice, make("div.account",
     make("section",
       one.ledger.length > 0 && [make("h3", one.ledger_title), bars(one.ledger)],

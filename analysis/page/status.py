@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from jitterscope.analysis.page.cards import has_cause
+from jitterscope.analysis.page.cards import cause_words, has_cause
 from jitterscope.analysis.page.content import Tone
 from jitterscope.analysis.page.steps import still_hangs
 from jitterscope.analysis.text import counted
@@ -22,7 +22,7 @@ def status(run: RunView | None, findings: list[Finding]) -> Status:
     """`findings` may be of earlier runs too. The run needs its history if it has an accepted hang."""
     if still_open := [finding for finding in findings if finding.state == "open"]:
         worst = max(still_open, key=lambda finding: (finding.kind == "hang", finding.slowdown))
-        cause = f": {worst.cause}" * has_cause(worst)
+        cause = f": {cause_words(worst)}" * has_cause(worst)
         if worst.kind == "hang":
             return Status((0, -worst.lost_gpu_ns), "bad", f"hung{cause}")
         return Status((1, -worst.slowdown), "bad", f"{worst.slowdown:.0%} slower{cause}")

@@ -41,7 +41,9 @@ def of_run(run: RunView, findings: list[Finding], *, recorded: bool = False) -> 
     hangs = [mark for mark, one in zip(marks, newest_first, strict=True) if one.kind == "hang"]
     marks += [one for one in breaks if all(abs(hang.start - one.start) > 2 for hang in hangs)]
     thinned = " Older steps are shown as medians, so their brief stalls fade." * (len(points) < run.steps)
-    return Chart(axis, _plots(run, blamed), marks, axis_note(axis) + thinned)
+    links = any(one.cause == "network" and one.kind != "hang" for one in findings) and not run.paced
+    unseen = " A slow link lengthens the waits, so it does not show in the ranks' own time." * links
+    return Chart(axis, _plots(run, blamed), marks, axis_note(axis) + thinned + unseen)
 
 
 def _plots(run: RunView, blamed: set[int]) -> list[Plot]:
@@ -139,18 +141,28 @@ def still_hangs(finding: Finding, run: RunView) -> bool:
     )
 
 
+def _start_of_step(axis: Axis, step: object, near: float) -> float:
+    """Surer than a time, as the ranks' clocks differ. Of steps with one number it takes the one that is `near`."""
+    if not isinstance(step, int):
+        return near
+    places = np.array(axis.edges[1:]) - (np.array(axis.numbers) + 1 - step)
+    places = places[(axis.edges[:-1] <= places) & (places < axis.edges[1:])]
+    return float(places[np.abs(places - near).argmin()]) if len(places) else near
+
+
 def _mark(finding: Finding, run: RunView, axis: Axis, recorded: bool) -> Mark:
     def position(time_ns: int) -> float:
         return float(np.interp(time_ns / 1e9, np.ravel(axis.spans_s), np.repeat(axis.edges, 2)[1:-1]))
 
     start_ns, (first, last) = start_on_history_clock(finding, run), (axis.edges[0], axis.edges[-1])
-    start, steps = position(start_ns), finding.evidence.get("steps")
+    by_time, steps = position(start_ns), finding.evidence.get("steps")
+    start = _start_of_step(axis, finding.evidence.get("first_step"), by_time)
     if finding.kind == "hang":
         end = start
         if still_hangs(finding, run):
             start, end = last, last + _HANG_WIDTH * (last - first)
     elif finding.end_ns is not None:
-        end = position(start_ns + finding.end_ns - finding.start_ns)
+        end = min(position(start_ns + finding.end_ns - finding.start_ns) + start - by_time, last)
     elif finding.state == "accepted" and isinstance(steps, int):
         end = min(start + steps, last)
     else:

@@ -25,7 +25,7 @@ if __name__ == "__main__":
         slow = Fault("thermal", (5,), 0.28, 40)
         server = Serving(url, "chat/serve", slow, replicas=4, gpus=2, requests_per_s=requests_per_s).run(60)
         browser.execute_cdp_cmd("Emulation.setScrollbarsHidden", {"hidden": True})
-        for job, name, dark in ((training, "live-light.png", False), (server, "server-dark.png", True)):
-            emulate(browser, 1360, 1050, dark=dark, scale=1.5)
+        for job, name, dark in ((server, "server-dark.png", True), (training, "live-light.png", False)):
+            emulate(browser, 1360, 1068, dark=dark, scale=1.5)
             Reader(browser).open(job.address)
             browser.save_screenshot(Path(__file__).with_name(name))

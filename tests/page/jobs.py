@@ -6,6 +6,7 @@ import msgspec
 
 from jitterscope.collectors.simulator.cluster import Cluster
 from jitterscope.collectors.simulator.feeds import live
+from jitterscope.collectors.simulator.pipeline import Pipeline, PipelineScenario
 from jitterscope.collectors.simulator.scenario import Scenario
 from jitterscope.collectors.simulator.server import Fleet, ServerScenario
 from jitterscope.events.capture import Capture
@@ -40,6 +41,12 @@ class Serving(Running):
     @staticmethod
     def simulation(job, faults, **scenario):
         return Fleet(ServerScenario(job, faults=faults, **scenario))
+
+
+class Pipelined(Running):
+    @staticmethod
+    def simulation(job, faults, **scenario):
+        return Pipeline(PipelineScenario(job, faults=faults, **scenario))
 
 
 def renamed(captures, old, new):

@@ -8,9 +8,9 @@ from jitterscope.events.capture import Capture, batches
 from jitterscope.events.source import Source
 from tests.browser import emulate
 from tests.daemon.samples import job_batches, rank_events
-from tests.daemon.serving import send
+from tests.daemon.serving import send, until
 from tests.jobs import simulate
-from tests.page.jobs import Running
+from tests.page.jobs import Pipelined, Running
 from tests.page.reader import number
 
 
@@ -65,6 +65,38 @@ def test_jitter_is_not_shown_as_no_change(page, url):
     (finding,) = job.run(90).findings()
     page.open(job.address)
     assert finding["kind"] == "jitter" and f"jitter adds {finding['slowdown']:.0%}" in page.texts(".tile")[0]
+
+
+def test_a_paced_job_is_not_drawn_against_a_baseline_of_its_gpu_time(page, url):
+    job = Running(
+        url, "paced", Fault("device", (0,), 0.5, 50), ranks=1, compute_ns=100e6, period_ns=500e6
+    ).run(50)
+    (finding,) = job.findings()
+    page.open(job.address)
+    assert f"paced; GPU time {finding['slowdown']:+.0%}" in page.texts(".tile")[0]
+    assert len(page.all(".plot")) == 1 and "period: 500 ms" in page.point(page.plot("Period"), 0.9)
+
+
+def test_a_slow_link_is_named_and_marked_at_its_first_step(page, url):
+    page.open(Pipelined(url, "nic", Fault("nic", (9,), 4, 40)).run(10).address)
+    assert "network (nic)" in page.text("nav [title=nic]") and page.rows("Ranks")[0][0] == "9"
+    assert "the NIC of rank 9 on node-2 is slow" in page.text(".summary")
+    mark, plot = page.one(".mark").rect, page.one(".u-over").rect
+    said = page.point(page.plot("Step time"), (mark["x"] + 4 - plot["x"]) / plot["width"])
+    assert number("step #,", said) == pytest.approx(40, abs=1) and said.endswith("network (nic), rank 9")
+
+
+def test_a_hang_shows_its_cause_and_what_the_others_wait_in(page, url):
+    job = Pipelined(url, "wedged", Fault("hang-device", (11,), 500, 20)).run(90)
+    until(job.findings)
+    emulate(page.driver, 390)
+    page.open(job.address)
+    assert (
+        page.texts(".badge") == ["OPEN", "HANG", "DEVICE"]
+        and page.text(".mark-label") == "hang (device), rank 11"
+    )
+    assert any(line.startswith("rank 10 in ncclDevKernel_AllReduce") for line in page.texts("dd p"))
+    assert page.rows("Ranks")[0][0] == "11" and page.flaws_on_a_phone() == []
 
 
 def test_values_are_reached_by_keys_and_by_a_tap(page, url):

@@ -141,6 +141,7 @@ def test_a_rank_that_has_recovered_is_not_red(page, url):
 
 def test_an_accepted_hang_is_shown_as_hung_until_steps_come_again(page, url):
     job = Running(url, "stuck", Fault("hang", (2,), 150, start=40)).run(110)
+    until(job.findings)
     page.open(job.address)
     page.press("Accept as")
     page.press("Yes")

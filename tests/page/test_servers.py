@@ -7,8 +7,10 @@ import pytest
 from jitterscope.collectors.simulator.feeds import record
 from jitterscope.collectors.simulator.scenario import Fault
 from jitterscope.collectors.simulator.server import Fleet, ServerScenario
+from jitterscope.events.capture import batches
 from tests.browser import emulate
 from tests.command import jitterscope
+from tests.daemon.serving import api, send, until
 from tests.jobs import write_table
 from tests.page.jobs import Serving
 from tests.page.reader import number
@@ -44,6 +46,14 @@ def test_a_replica_that_was_slow_from_its_start_is_not_shown_as_usual(page, url)
     (finding,) = server.findings()
     page.open(server.address)
     assert number("#%", page.rows("Replicas")[0][2]) == pytest.approx(100 * finding["slowdown"], abs=8)
+
+
+def test_each_run_of_a_server_has_its_own_kernels(page, url):
+    for run in ("old", "new"):
+        send(url, batches(record(Fleet(ServerScenario("redeployed", run)), 4 * 8)))
+    until(lambda: [run["state"] for run in api(url, "runs?job=redeployed")] == ["ended"] * 2)
+    page.open(f"{url}/?job=redeployed")
+    assert "in an iteration of this run" in page.text("main") and OF_TRAINING.findall(page.text("main")) == []
 
 
 def test_the_reports_of_a_server_speak_of_equal_work(page, tmp_path):
