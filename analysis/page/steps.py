@@ -104,6 +104,8 @@ def own_times(
 ) -> Plot:
     own = np.array([point.own_ns for point in points], float).T
     own[own <= 0] = np.nan
+    if len(sources) > 1 and (own[:, 0] == points[0].step_ns).all():
+        own[:, 0] = np.nan  # the waits of a capture's first step may be unknown
     labels = [f"rank {source.rank}" for source in sources]
     rows = {row for row, source in enumerate(sources) if source.rank in blamed}
     shared = "; a row shows the slowest of several" * (len(sources) > _MOST_ROWS)
