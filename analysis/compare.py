@@ -86,6 +86,11 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     matched: float | None = None
     """The share of NEW's work that BASE has too: for a server, and for one pass."""
 
+    @property
+    def unit(self) -> str:
+        """What the ledger and the kernels' times are for one of."""
+        return "pass" if self.new.pass_ns else "iteration" if self.new.steps_by == "iterations" else "step"
+
     def to_json(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self))
 

@@ -33,9 +33,7 @@ def report(comparison: Comparison) -> RenderableType:
     if comparison.differences:
         parts += section(differences_table(comparison.differences), left=3)
     if comparison.kernels:
-        parts += section(
-            changes_table(comparison.kernels[:_MOST_KERNELS], "pass" if comparison.new.pass_ns else "step")
-        )
+        parts += section(changes_table(comparison.kernels[:_MOST_KERNELS], comparison.unit))
     return Group(*parts)
 
 

@@ -109,7 +109,7 @@ def _value(key: str, value: object) -> str:
     return f"{value:.0%}" if key.endswith("slowdown") or key.startswith("share") else str(value)
 
 
-def changes_table(kernels: Sequence["KernelChange"], unit: str = "step") -> Table:
+def changes_table(kernels: Sequence["KernelChange"], unit: str) -> Table:
     rows = [
         [
             name,

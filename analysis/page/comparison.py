@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from jitterscope.analysis.compare import Comparison
 from jitterscope.analysis.page import cards, steps
@@ -35,10 +34,8 @@ def of_comparison(comparison: Comparison, base: Input, new: Input) -> Content:
     subtitle = printable(f"Base is {base.path}, and new is {new.path}.")
     sides = {"Base": base, "New": new}
     points = [_points(side.sample, base.sample) for side in sides.values()]
-    unit = "pass" if comparison.new.pass_ns else "step"
-    differences, changes = differences_table(comparison.differences), changes_table(comparison.kernels, unit)
-    if comparison.matched is not None:
-        changes = replace(changes, title=changes.title.replace("per step", "per iteration"))
+    differences = differences_table(comparison.differences)
+    changes = changes_table(comparison.kernels, comparison.unit)
     blocks: list[Block] = [
         Heading(title, subtitle, _tiles(comparison, points, paced=bool(points[0]) and base.sample.paced)),
         _verdict(comparison),
@@ -54,14 +51,13 @@ def _verdict(comparison: Comparison) -> Card:
         sum(comparison.ledger.values()),
         "less" if comparison.verdict == "improvement" else "more",
     )
-    unit = "step" if comparison.matched is None else "iteration"
     return Card(
         id="verdict",
         tone=_TONES[comparison.verdict],
         badges=[comparison.verdict, *filter(None, [comparison.cause])],
         summary=printable(comparison.summary),
         advice=comparison.advice or "",
-        ledger_title=f"Ledger of {duration(abs(change_ns))} {how} in each {unit}",
+        ledger_title=f"Ledger of {duration(abs(change_ns))} {how} in each {comparison.unit}",
         ledger=shares({cause: abs(ns) for cause, ns in comparison.ledger.items()}, LEAST_SHARE),
         evidence=cards.facts(comparison.evidence),
         unfolded=True,
@@ -71,7 +67,9 @@ def _verdict(comparison: Comparison) -> Card:
 def _tiles(comparison: Comparison, points: list[list[Point]], paced: bool) -> list[Tile]:
     tiles = []
     for name, side, own in zip(("Base", "New"), (comparison.base, comparison.new), points, strict=True):
-        if side.steps_by == "iterations":
+        if side.pass_ns:
+            tiles.append(Tile(f"{name} pass", duration(side.pass_ns)))
+        elif side.steps_by == "iterations":
             tiles.append(Tile(f"{name} iterations", f"{side.steps:,}"))
         elif not (own and side.p50_ns):
             tiles.append(Tile(f"{name} step", "-", "no steps found"))

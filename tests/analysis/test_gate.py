@@ -123,7 +123,9 @@ def test_a_pass_that_a_gap_doubles_names_the_host_and_strict_fails_on_doubt(tmp_
     result = compared(*(Sample.of(load([path]), Settings()) for path in (base, new)))
     assert (result.verdict, result.cause) == ("regression", "host") and "the host in log" in result.summary
     assert f"base    {base}: one pass of 10 ms" in shown(result)
-    assert [jitterscope("compare", base, base, *flag).returncode for flag in ([], ["--strict"])] == [0, 1]
+    assert jitterscope("compare", base, base, "--strict").returncode == 1
+    assert jitterscope("compare", base, base, "--html", tmp_path / "report.html").returncode == 0
+    assert "Base pass" in (tmp_path / "report.html").read_text()
 
 
 def test_a_pass_that_is_cut_off_is_no_improvement_and_says_so(tmp_path):
