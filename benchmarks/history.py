@@ -4,12 +4,14 @@ python -m benchmarks.history [FINDINGS]
 """
 
 import random
+import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import msgspec
+import psutil
 
 from jitterscope.daemon.history.entries import FindingEntry
 from jitterscope.daemon.history.retention import Retention
@@ -17,6 +19,7 @@ from jitterscope.daemon.history.store import History
 from jitterscope.processors.core import Core
 from jitterscope.processors.settings import Settings
 from tests.daemon.samples import job_batches
+from tests.daemon.serving import call, serve_process
 
 JOBS, TEAMS, HOSTS = 5000, 50, 1250
 SPAN_NS = 89 * 86_400 * 10**9
@@ -72,26 +75,32 @@ def fill(folder: Path, count: int) -> None:
     history.close()
 
 
-def main() -> None:
-    from tests.daemon.serving import call, serve_process
+def measure(folder: Path) -> float:
+    """Returns the time of the slowest query. Each is the median of three."""
+    slowest_s = 0.0
+    with serve_process(folder) as daemon:
+        process = psutil.Process(daemon.pid)
+        for query in QUERIES:
+            times_s = []
+            for _ in range(3):
+                began = (time.perf_counter(), sum(process.cpu_times()[:2]))
+                status, _, body = call(f"{daemon.url}/api/v1/{query}")
+                times_s.append((time.perf_counter() - began[0], sum(process.cpu_times()[:2]) - began[1]))
+                assert status == 200, body
+            rows = len(next(iter(msgspec.json.decode(body).values())))
+            wall_s, cpu_s = map(statistics.median, zip(*times_s, strict=True))
+            print(f"{query:50} {rows:7,} rows {wall_s:6.2f} s, {cpu_s:5.2f} s of CPU", flush=True)
+            slowest_s = max(slowest_s, wall_s)
+    return slowest_s
 
-    count, slowest_s = int(sys.argv[1]) if sys.argv[1:] else 10**6, 0.0
+
+def main() -> None:
+    count = int(sys.argv[1]) if sys.argv[1:] else 10**6
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, "data")).mkdir()
         fill(folder, count)
         print(f"{count:,} findings take {(folder / 'history.sqlite').stat().st_size / 2**20:,.0f} MiB")
-        with serve_process(folder) as daemon:
-            for query in QUERIES:
-                times_s = []
-                for _ in range(3):
-                    began = time.perf_counter()
-                    status, _, body = call(f"{daemon.url}/api/v1/{query}")
-                    times_s.append(time.perf_counter() - began)
-                    assert status == 200, body
-                rows = len(next(iter(msgspec.json.decode(body).values())))
-                slowest_s = max(slowest_s, median_s := sorted(times_s)[1])
-                print(f"{query:50} {rows:7,} rows {median_s * 1000:6.0f} ms")
-    sys.exit(slowest_s >= TARGET_S)
+        sys.exit(measure(folder) >= TARGET_S)
 
 
 if __name__ == "__main__":
