@@ -101,6 +101,8 @@ def test_every_query_of_every_dashboard_returns_data(stack):
         send(stack.url, [one for _, some in islice(server, 4 * seconds) for one in some])
         scraped = f'timestamp(jitterscope_kernels_total{{job_name="shown"}}) > {time.time()}'
         until(lambda scraped=scraped: stack.query(scraped))
+    for job in ("shown", "served"):  # their last batches may still wait to be joined
+        until(lambda job=job: stack.query(f'jitterscope_finding_open{{job_name="{job}"}}'))
     assert BOARDS.keys() >= {"cluster", "job", "kernels", "servers", "health"}
     for name, board in BOARDS.items():
         job = "served" if name == "servers" else "shown"
