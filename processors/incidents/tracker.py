@@ -13,7 +13,7 @@ from jitterscope.processors.attribute import ledger
 from jitterscope.processors.attribute.attribution import Attribution
 from jitterscope.processors.attribute.ledger import UNEXPLAINED
 from jitterscope.processors.baseline.model import Model, Normal
-from jitterscope.processors.baseline.noise import slow_bar
+from jitterscope.processors.baseline.noise import Noise, slow_bar
 from jitterscope.processors.baseline.profile import Profile
 from jitterscope.processors.detect.detectors import LossSeries, without_checkpoints
 from jitterscope.processors.detect.scan import Detection, stragglers
@@ -190,7 +190,7 @@ class IncidentTracker(Stored):
         )
         if incident.subject == WholeJob() and normal.work_noise.sigma > 2 * series.noise.sigma:
             # Where work varies, a step at new shapes shows nothing of the loss, so a recovery takes more steps.
-            series = series._replace(noise=normal.work_noise)
+            series = series._replace(noise=Noise(normal.work_noise.sigma / 2))
         series = series._replace(quiet_rounds=_quiet_rounds(incident, normal))
         return window.rounds - incident.accounted >= incident.detector.quiet_rounds(
             series, incident.slow_rounds, incident.rounds

@@ -271,3 +271,8 @@ def test_a_steady_drift_is_found_soon_after_it_passes_the_gate():
     cluster, captures = simulate(Fault("device", (), 0.4, 60, ramp=240), steps=200, layers=2)
     (finding,) = findings(captures)
     assert step_of(cluster, finding, finding.detected_ns) < 60 + 240 * 0.14 / 0.4
+
+
+def test_a_fault_under_varying_sequence_lengths_recovers():
+    _, captures = simulate(Fault("input", (), 0.4, 60, 100), steps=160, varied_lengths=True, layers=2)
+    assert verdicts(findings(captures)) == [("regression", "input", [], "recovered")]
