@@ -29,7 +29,6 @@ class Thresholds:
     """A baseline begins with so many rounds, and learns so many at a time."""
     full_rounds: Annotated[int, About("rounds", _LOGS)] = 256
     """It then stops learning, so that a slow drift stands out against it."""
-    most_warm_up_rounds: Annotated[int, About("rounds", _SIMULATED)] = 48
     faster_blocks: Annotated[int, About("blocks", _LOGS)] = 3
     """A job that has been faster for so long gets a new baseline."""
     outlier_sigmas: Annotated[float, About("standard deviations", _BUDGET)] = 3.5
@@ -44,8 +43,6 @@ class Thresholds:
     """Ranks of a pipeline whose counts of kernels differ by more are at other stages."""
     least_idle: Annotated[float, About("of a step", _TRACES)] = 0.1
     """A smaller gap is neither a paced job's wait nor a wait for peers that went unrecorded."""
-    training_idle: Annotated[float, About("of a step", _TRACES)] = 0.75
-    """A job with marked steps must idle so much to be taken as paced for that alone."""
 
     # Servers
     cell_windows: Annotated[int, About("windows", _SIMULATED)] = 32
@@ -68,8 +65,7 @@ class Thresholds:
     """A round that has lost more is slow. An incident lasts while its rounds are."""
     least_rounds: Annotated[int, About("rounds", _BUDGET)] = 4
     least_slow_ns: Annotated[int, About("ns", _TRACES)] = 50_000_000
-    """Steps of a few kernels are slow in bursts, so there a slowdown must also last this long."""
-    few_kernels: Annotated[int, About("kernels in a step", _TRACES)] = 50
+    """Short steps are slow in bursts, so a slowdown must also last for so much compute."""
     other_work_rounds: Annotated[int, About("rounds", _SIMULATED)] = 16
     """New or many more kernels may be an evaluation, until they have lasted this long."""
     most: Annotated[float, About("of the rounds or kernels", _SIMULATED)] = 0.7
@@ -96,8 +92,6 @@ class Thresholds:
     # Causes
     least_change: Annotated[float, About("of the figure", _TRACES)] = 0.03
     """A smaller claim, or change in a clock, a count or a load, is within the noise of its measurement."""
-    flagged_samples: Annotated[float, About("of the samples", _SIMULATED)] = 0.3
-    """A clock reason or another process counts if telemetry shows it this often."""
     clock_allowance: Annotated[float, About("times what the clock explains", _SIMULATED)] = 1.2
     """Telemetry is sampled less often than steps come, so it lags them."""
     hot_gpu_c: Annotated[float, About("degrees Celsius", "the slowdown temperature of data-centre GPUs")] = 85

@@ -9,7 +9,7 @@ from jitterscope.processors.thresholds import THRESHOLDS
 
 
 def flagged(change: Change, reason: StepField) -> bool:
-    return change.after[reason] >= THRESHOLDS.flagged_samples
+    return change.after[reason] >= 1 - THRESHOLDS.most
 
 
 def claim_fall(change: Change, because: str) -> Claim | None:

@@ -54,7 +54,8 @@ class CostTable(Stored, dict=True):
         if more := np.count_nonzero(extra := place < 0):
             place[extra] = len(names) + np.arange(more)
             names, roles = np.append(names, window.names[extra]), np.append(roles, window.roles[extra])
-            known_ns, is_new = np.pad(known_ns, ((0, 0), (0, more))), np.append(is_new, extra[extra])
+            known_ns = np.column_stack([known_ns, np.zeros((len(known_ns), more))])
+            is_new = np.append(is_new, extra[extra])
         actual_ns = np.zeros((len(window.keys), len(names)))
         actual_ns[:, place] = window.name_ns
         return names, roles, actual_ns, known_ns, is_new

@@ -23,7 +23,7 @@ from jitterscope.processors.stored import Stored
 from jitterscope.processors.summary import StepField
 from jitterscope.processors.thresholds import THRESHOLDS
 
-_MOST_LEAST_ROUNDS = 64
+_MOST_LEAST_ROUNDS = _MOST_WARM_UP_ROUNDS = 64
 
 
 class StepModel(Stored, tag=True):
@@ -42,10 +42,9 @@ class StepModel(Stored, tag=True):
     def normal(self) -> Normal | None:
         if (baseline := self.baseline) is None:
             return None
-        fit, previous, least = baseline.fit, self.previous, THRESHOLDS.least_rounds
-        if baseline.usual[StepField.KERNELS] < THRESHOLDS.few_kernels:
-            in_time = math.ceil(THRESHOLDS.least_slow_ns / max(baseline.usual[StepField.COMPUTE], 1))
-            least = max(least, min(in_time, _MOST_LEAST_ROUNDS))
+        fit, previous = baseline.fit, self.previous
+        in_time = math.ceil(THRESHOLDS.least_slow_ns / max(baseline.usual[StepField.COMPUTE], 1))
+        least = max(THRESHOLDS.least_rounds, min(in_time, _MOST_LEAST_ROUNDS))
         sigma = max(fit.job_noise.sigma, fit.work_noise.sigma, previous.noise.sigma if previous else 0)
         return Normal(
             baseline.metric.terms,
@@ -174,7 +173,7 @@ class StepModel(Stored, tag=True):
         late = times[len(times) // 2 :]
         settled = quantile(late) * (1 + settings.gate / 2) + THRESHOLDS.outlier_sigmas * spread(late)
         warm = int(np.argmax(times <= settled))
-        if warm and self.warm_up < THRESHOLDS.most_warm_up_rounds and (round or len(times) - warm >= least):
+        if warm and self.warm_up < _MOST_WARM_UP_ROUNDS and (round or len(times) - warm >= least):
             self.block, self.warm_up = self.block[warm:], self.warm_up + warm
             if round:
                 return []

@@ -20,7 +20,7 @@ def is_paced(rounds: Sequence[Round]) -> bool:
         return False
     # Marks and collectives speak for training, whose loader may be slow or uneven too. It then takes more.
     lone = not comm.any() and rounds[0].series.by != "marks"
-    if not comm.any() and idle >= (0.5 if lone else THRESHOLDS.training_idle):
+    if not comm.any() and idle >= (0.5 if lone else THRESHOLDS.most):
         return True
     if len(rounds) <= THRESHOLDS.block_rounds / 2:
         return False
@@ -33,4 +33,4 @@ def is_paced(rounds: Sequence[Round]) -> bool:
     # The wait for a random arrival varies by about its own length, and is the same on every rank.
     between_ranks = quantile(np.array([spread(round.figures[:, StepField.TOP_GAP]) for round in rounds]))
     random = spread(gap) > quantile(gap) / 2 and between_ranks < THRESHOLDS.least_idle * quantile(gap)
-    return random and (lone or idle > 1 - THRESHOLDS.training_idle)
+    return random and (lone or idle > 1 - THRESHOLDS.most)

@@ -8,7 +8,7 @@ from jitterscope.processors.thresholds import THRESHOLDS
 
 
 def claim(change: Change) -> Claim | None:
-    if change.growth(StepField.PROCESSES) < THRESHOLDS.flagged_samples:
+    if change.growth(StepField.PROCESSES) < 1 - THRESHOLDS.most:
         return None
     # Time slices show as longer kernels, and as gaps before kernels that were launched in time.
     taken_ns, change.queued_gaps_ns = change.take_slower() + change.queued_gaps_ns, 0
