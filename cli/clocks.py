@@ -1,4 +1,4 @@
-"""What the `frequency` commands share: their options, and taking charge of a device's clocks."""
+"""What the `frequency` commands share: their options, and control of a device's clocks."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -58,7 +58,7 @@ StateDir = Annotated[
         unset=options.STATE_DIR,
     ),
 ]
-# No variable stands for it: a command changes clocks only if its own line says so.
+# It has no environment variable, so that clocks change only when the command line asks for it.
 Apply = Annotated[bool, option("--apply", None, "Set the clocks, as root. Without it, nothing is changed.")]
 
 
@@ -114,10 +114,10 @@ def restorer_of(device: "Device", state_dir: Path | None) -> "ClockRestorer":
 
 
 @contextmanager
-def in_charge(
+def controlling(
     device: "Device | None", state_dir: Path | None, apply: bool
 ) -> Iterator["ClockRestorer | None"]:
-    """The restorer of the device's clocks, with `apply`. A signal raises Stopped."""
+    """Yields the restorer of the device's clocks with `apply`, and else None. A signal raises Stopped."""
     from jitterscope.daemon.governor.signals import stopping_on_signals
 
     restorer = device and restorer_of(device, state_dir)

@@ -17,7 +17,7 @@ from click.core import ParameterSource
 from jitterscope.cli import help as pages
 
 Parse = Callable[[Any, str], Any]
-"""Takes what was given and the option's name. Raises InputError if it is no good."""
+"""Takes the given value and the option's name. Raises InputError if the value is invalid."""
 
 
 def option(
@@ -59,21 +59,21 @@ def argument(metavar: str, help: str, **more: Any) -> click.Argument:
 
 
 def command(function: Callable[..., None]) -> click.Command:
-    return Command(function.__name__, **_parts(function))
+    return Command(function.__name__, **_command_settings(function))
 
 
 def launcher(function: Callable[..., None]) -> click.Command:
-    """A command that runs a program: every word from the program's name on is the program's."""
-    return Command(function.__name__, {"allow_interspersed_args": False}, **_parts(function))
+    """A command that runs a program: its name and all the words after it are passed on unparsed."""
+    return Command(function.__name__, {"allow_interspersed_args": False}, **_command_settings(function))
 
 
 def group(function: Callable[..., None]) -> click.Group:
-    """A command that also has subcommands. Its options may stand before their names, and are then theirs."""
-    return Group(function.__name__, invoke_without_command=True, **_parts(function))
+    """A command that also has subcommands. Options given before a subcommand's name are passed to it."""
+    return Group(function.__name__, invoke_without_command=True, **_command_settings(function))
 
 
-def typed() -> dict[str, Any]:
-    """The values that stand on the running command's own line, as against variables and defaults."""
+def command_line_values() -> dict[str, Any]:
+    """The values given on the running command's own line, without environment variables and defaults."""
     context = click.get_current_context()
     return {
         name: value
@@ -122,28 +122,30 @@ class Folder(Group):
         return found
 
 
-def _parts(function: Callable[..., None]) -> dict[str, Any]:
+def _command_settings(function: Callable[..., None]) -> dict[str, Any]:
     def run(**values: object) -> None:
         context = click.get_current_context()
         if not context.invoked_subcommand:
-            _call(function, values | (context.parent.params if context.parent else {}) | typed())
+            _call(
+                function, values | (context.parent.params if context.parent else {}) | command_line_values()
+            )
 
     return {"params": list(_declared(function)), "callback": run, "help": function.__doc__}
 
 
-def _hints(maker: Callable[..., object]) -> dict[str, Any]:
-    return {name: one.annotation for name, one in inspect.signature(maker).parameters.items()}
+def _hints(target: Callable[..., object]) -> dict[str, Any]:
+    return {name: one.annotation for name, one in inspect.signature(target).parameters.items()}
 
 
-def _declared(maker: Callable[..., object]) -> Iterator[click.Parameter]:
-    for hint in _hints(maker).values():
+def _declared(target: Callable[..., object]) -> Iterator[click.Parameter]:
+    for hint in _hints(target).values():
         yield from hint.__metadata__ if hasattr(hint, "__metadata__") else _declared(hint)
 
 
-def _call(maker: Callable[..., object], values: dict[str, object]) -> object:
-    return maker(
+def _call(target: Callable[..., object], values: dict[str, object]) -> object:
+    return target(
         **{
             name: values[hint.__metadata__[0].name] if hasattr(hint, "__metadata__") else _call(hint, values)
-            for name, hint in _hints(maker).items()
+            for name, hint in _hints(target).items()
         }
     )

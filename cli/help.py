@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 _WIDTH = 80
-_TIE = "\0"  # stands for a space at which no line may break
+_NO_BREAK = "\0"  # a placeholder for a space at which no line may break
 
 
 class Option(click.Option):
     def __init__(self, flags: Sequence[str], heading: str = "Options", unset: str = "", **more: Any) -> None:
-        """`unset` says in words what holds without the option, where that is no fixed value."""
+        """`unset` describes the default in words, for an option whose default is not a fixed value."""
         super().__init__(flags, **more)
         self.heading = heading
         self.shown_default = unset or (None if self.is_flag else more.get("default"))
@@ -52,8 +52,8 @@ def _row(option: click.Option) -> tuple[str, str]:
     default = getattr(option, "shown_default", None)
     notes = ["required"] * option.required + [f"default: {default}"] * (default is not None)
     notes += [f"${option.envvar}"] * bool(option.envvar)
-    tied = " ".join(f"[{note}]".replace(" ", _TIE) for note in notes)
-    return f"{flags} {option.metavar or ''}".strip(), f"{option.help} {tied}"
+    unbroken = " ".join(f"[{note}]".replace(" ", _NO_BREAK) for note in notes)
+    return f"{flags} {option.metavar or ''}".strip(), f"{option.help} {unbroken}"
 
 
 def _table(heading: str, rows: list[tuple[str, str]]) -> str:
@@ -67,4 +67,4 @@ def _table(heading: str, rows: list[tuple[str, str]]) -> str:
 
 def _wrap(text: str, width: int) -> list[str]:
     lines = textwrap.wrap(text, width, break_on_hyphens=False, break_long_words=False)
-    return [line.replace(_TIE, " ") for line in lines]
+    return [line.replace(_NO_BREAK, " ") for line in lines]

@@ -89,7 +89,7 @@ def levels(text: str, name: str) -> list[float]:
 
 
 def comm_patterns(texts: Sequence[str], name: str) -> tuple[str, ...]:
-    """Our patterns, and the user's."""
+    """The built-in patterns, followed by the user's."""
     for pattern in texts:
         try:
             re.compile(pattern)

@@ -1,4 +1,4 @@
-"""Progress on stderr, shown only once the work has proved long."""
+"""Progress on stderr, shown only if the work takes long."""
 
 import sys
 import time
@@ -11,7 +11,7 @@ _EVERY_S_IN_A_LOG = 5.0
 
 
 @contextmanager
-def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     terminal, shown = sys.stderr.isatty(), False
     due = time.monotonic() + (_AFTER_S if terminal else _EVERY_S_IN_A_LOG)
 
@@ -20,7 +20,7 @@ def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
         if time.monotonic() >= due:
             due, shown = time.monotonic() + (_EVERY_S if terminal else _EVERY_S_IN_A_LOG), True
             print(
-                f"{doing}: {done / max(total, 1):.0%}",
+                f"{label}: {done / max(total, 1):.0%}",
                 end="\r" if terminal else "\n",
                 file=sys.stderr,
                 flush=True,

@@ -42,7 +42,7 @@ def analyze(
     from jitterscope.cli.loading import load
     from jitterscope.collectors.files import job_name
     from jitterscope.collectors.flight_recorder.folder import separate
-    from jitterscope.processors.measure.stats.backend import choose
+    from jitterscope.processors.measure.stats.selection import choose
 
     check_paths(paths, (html, REPORT))
     backend = choose(stats)

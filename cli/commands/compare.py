@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from jitterscope.cli import options, output, remote
-from jitterscope.cli.declare import argument, command, option, typed
+from jitterscope.cli.declare import argument, command, command_line_values, option
 from jitterscope.cli.judging import Judging
 from jitterscope.cli.paths import REPORT, check_paths
 from jitterscope.cli.progress import progress
@@ -38,7 +38,7 @@ def compare(
     from jitterscope.analysis.sample import Sample
     from jitterscope.cli.loading import load
 
-    if job is None and "from" in typed():
+    if job is None and "from" in command_line_values():
         raise InputError("--from needs --job, to say whose runs to compare")
     paths = [Path(base), Path(new)]
     check_paths(paths if job is None else [], (html, REPORT))

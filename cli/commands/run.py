@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from jitterscope.cli import options, remote
-from jitterscope.cli.declare import argument, launcher, option, typed
+from jitterscope.cli.declare import argument, command_line_values, launcher, option
 from jitterscope.cli.output import tell
 from jitterscope.cli.paths import RECORDED, RECORDED_TELEMETRY, check_paths
 from jitterscope.events.errors import InputError
@@ -54,7 +54,7 @@ def run(
     from jitterscope.collectors.cupti.library import DEFAULT_RING_DIR, has_agent, switched_off
     from jitterscope.daemon.agent.child import Child, exec_program, exit_as, inherited_environment
 
-    if output and typed().keys() & {"to", "kafka"}:
+    if output and command_line_values().keys() & {"to", "kafka"}:
         raise InputError("give only one of --to, --kafka and -o")
     if switched_off():
         exec_program(command, inherited_environment())
@@ -105,7 +105,7 @@ def run(
 def _shipping_words() -> list[str]:
     """The options of the command line that say where to ship, which `agent` takes too."""
     words = []
-    for name, value in typed().items():
+    for name, value in command_line_values().items():
         if name.startswith(_SHIPPING):
             words += [f"--{name.replace('_', '-')}"] + [str(value)] * (value is not True)
     return words

@@ -141,7 +141,7 @@ def serve(
     from jitterscope.daemon.messages import log_to_stderr
     from jitterscope.daemon.server import Daemon
     from jitterscope.daemon.watch.watcher import Watcher
-    from jitterscope.processors.measure.stats.backend import choose
+    from jitterscope.processors.measure.stats.selection import choose
 
     settings = judging.settings(adopt_ns=adopt_ns, max_jobs=limits.jobs, max_sources=limits.sources)
     data_dir, backend = data_dir or options.state_dir(), choose(stats)

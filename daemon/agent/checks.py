@@ -171,7 +171,7 @@ def _probe_telemetry() -> str:
 
 
 def _probe_cupy() -> str:
-    from jitterscope.processors.measure.stats.backend import choose
+    from jitterscope.processors.measure.stats.selection import choose
 
     choose("cupy")
     return "--stats cupy works"

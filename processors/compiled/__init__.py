@@ -1,4 +1,4 @@
-"""The core's inner loops, in C. Each has a twin in numpy, which says what it must return to the bit."""
+"""The core's inner loops, in C. Each has a numpy reference, whose result it must match bit for bit."""
 
 import importlib
 from collections.abc import Callable
@@ -9,18 +9,18 @@ from typing import Any, TypeVar, cast
 Loop = TypeVar("Loop", bound=Callable[..., Any])
 
 loops: ModuleType | None
-"""None if the install had no compiler. The twins then do the work."""
+"""None if the install had no compiler. The numpy references then run instead."""
 try:
     loops = importlib.import_module("jitterscope.processors.compiled._loops")
 except ImportError:
     loops = None
 
 
-def compiled(twin: Loop) -> Loop:
+def compiled(reference: Loop) -> Loop:
     """Calls the C function of the same name instead, if there is one. It takes no keywords."""
 
-    @wraps(twin)
-    def either(*arguments: object) -> object:
-        return (getattr(loops, twin.__name__) if loops else twin)(*arguments)
+    @wraps(reference)
+    def dispatch(*arguments: object) -> object:
+        return (getattr(loops, reference.__name__) if loops else reference)(*arguments)
 
-    return cast(Loop, either)
+    return cast(Loop, dispatch)

@@ -1,5 +1,5 @@
 /* `kernel_rows` of shapes.py, `sum_cells` of measure/stats/cells.py and `sum_shapes` of steps/measure.py.
- * Where the twins sort every row, these hash the rows and sort only the groups. */
+ * The numpy references sort every row; these hash the rows and sort only the groups. */
 #include <string.h>
 
 #include "loops.h"
@@ -23,12 +23,12 @@ typedef struct {
     uint64_t salt; /* differs from process to process, so that no sender can choose keys that collide */
 } Groups;
 
-static Groups new_groups(Loans *loans, Py_ssize_t rows, Py_ssize_t width) {
-    if (rows > INT32_MAX / 8) refuse(loans, "too many rows");
-    Groups groups = {.values = make(loans, 0, rows * width, "i8", NULL), .width = width, .bits = 10};
-    groups.slots = make(loans, 0, most(8 * rows, 1 << groups.bits), "u4", NULL);
-    PyObject *word = loans->failed ? NULL : PyUnicode_FromString("salt");
-    if ((loans->failed = !word)) return groups;
+static Groups new_groups(Buffers *buffers, Py_ssize_t rows, Py_ssize_t width) {
+    if (rows > INT32_MAX / 8) fail(buffers, "too many rows");
+    Groups groups = {.values = new_array(buffers, 0, rows * width, "i8", NULL), .width = width, .bits = 10};
+    groups.slots = new_array(buffers, 0, max64(8 * rows, 1 << groups.bits), "u4", NULL);
+    PyObject *word = buffers->failed ? NULL : PyUnicode_FromString("salt");
+    if ((buffers->failed = !word)) return groups;
     groups.salt = (uint64_t)PyObject_Hash(word);
     Py_DECREF(word);
     memset(groups.slots, 0, sizeof *groups.slots << groups.bits);
@@ -58,17 +58,17 @@ static inline int64_t *group_of(Groups *groups, int64_t key) {
 }
 
 /* A column for each group, in order of key. */
-static PyObject *in_order(Loans *loans, Groups groups) {
+static PyObject *sorted_table(Buffers *buffers, Groups groups) {
     PyObject *keys_object, *table_object;
-    int64_t *keys = make(loans, 0, groups.count, "i8", &keys_object);
-    int64_t *table = make(loans, groups.width, groups.count, "i8", &table_object);
-    if (loans->failed) return NULL;
+    int64_t *keys = new_array(buffers, 0, groups.count, "i8", &keys_object);
+    int64_t *table = new_array(buffers, groups.width, groups.count, "i8", &table_object);
+    if (buffers->failed) return NULL;
     for (Py_ssize_t at = 0; at < groups.count; at++) keys[at] = groups.values[at * groups.width];
     PyObject *order_object = PyObject_CallMethod(keys_object, "argsort", NULL);
     if (!order_object) return NULL;
-    const int64_t *order = borrow(loans, order_object, "i8", &groups.count);
+    const int64_t *order = read_array(buffers, order_object, "i8", &groups.count);
     Py_DECREF(order_object);
-    if (loans->failed) return NULL;
+    if (buffers->failed) return NULL;
     for (Py_ssize_t at = 0; at < groups.count; at++)
         for (Py_ssize_t field = 0; field < groups.width; field++)
             table[field * groups.count + at] = groups.values[order[at] * groups.width + field];
@@ -78,53 +78,53 @@ static PyObject *in_order(Loans *loans, Groups groups) {
 PyObject *kernel_rows(PyObject *module, PyObject *arguments) {
     PyObject *events_object, *table_object;
     if (!PyArg_ParseTuple(arguments, "O", &events_object)) return NULL;
-    Loans loans = {.count = 0};
-    const Events events = borrow_events(&loans, events_object);
+    Buffers buffers = {.count = 0};
+    const Events events = read_events(&buffers, events_object);
     Py_ssize_t kernels = 0;
-    for (Py_ssize_t row = 0; !loans.failed && row < events.rows; row++) kernels += events.kind[row] <= P2P;
-    int64_t *table = make(&loans, 3, kernels, "i8", &table_object);
-    if (loans.failed) return repay(&loans, NULL);
+    for (Py_ssize_t row = 0; !buffers.failed && row < events.rows; row++) kernels += events.kind[row] <= P2P;
+    int64_t *table = new_array(&buffers, 3, kernels, "i8", &table_object);
+    if (buffers.failed) return release_buffers(&buffers, NULL);
     for (Py_ssize_t row = 0, at = 0; row < events.rows && at < kernels; row++) {
         if (events.kind[row] > P2P) continue;
         table[at] = shape_of(&events, row);
         table[kernels + at] = events.duration_ns[row];
         table[2 * kernels + at++] = events.start_ns[row] + events.duration_ns[row];
     }
-    return repay(&loans, Py_NewRef(table_object));
+    return release_buffers(&buffers, Py_NewRef(table_object));
 }
 
 PyObject *sum_cells(PyObject *module, PyObject *arguments) {
     enum { KEY, COUNT, TOTAL, LEAST, MOST, FINE, FINE_SQUARES, WIDTH };
     PyObject *shapes_object, *durations_object;
     if (!PyArg_ParseTuple(arguments, "OO", &shapes_object, &durations_object)) return NULL;
-    Loans loans = {.count = 0};
+    Buffers buffers = {.count = 0};
     Py_ssize_t rows = -1;
-    const int64_t *shapes = borrow(&loans, shapes_object, "i8", &rows);
-    const int64_t *durations_ns = borrow(&loans, durations_object, "i8", &rows);
-    Groups groups = new_groups(&loans, rows, WIDTH);
-    if (loans.failed) return repay(&loans, NULL);
+    const int64_t *shapes = read_array(&buffers, shapes_object, "i8", &rows);
+    const int64_t *durations_ns = read_array(&buffers, durations_object, "i8", &rows);
+    Groups groups = new_groups(&buffers, rows, WIDTH);
+    if (buffers.failed) return release_buffers(&buffers, NULL);
     for (Py_ssize_t row = 0; row < rows; row++) {
         const int64_t duration_ns = durations_ns[row];
         const union { double value; int64_t bits; } real = {(double)duration_ns};
         const int64_t fine = real.bits >> (47 - FINE_BITS) & ((1 << FINE_BITS) - 1);
-        int64_t *cell = group_of(&groups, shapes[row] * (1 << BUCKET_BITS) | most((real.bits >> 47) - FIRST_BUCKET, 0));
-        cell[LEAST] = cell[COUNT] ? least(cell[LEAST], duration_ns) : duration_ns;
-        cell[MOST] = most(cell[MOST], duration_ns);
+        int64_t *cell = group_of(&groups, shapes[row] * (1 << BUCKET_BITS) | max64((real.bits >> 47) - FIRST_BUCKET, 0));
+        cell[LEAST] = cell[COUNT] ? min64(cell[LEAST], duration_ns) : duration_ns;
+        cell[MOST] = max64(cell[MOST], duration_ns);
         cell[COUNT]++, cell[TOTAL] += duration_ns, cell[FINE] += fine, cell[FINE_SQUARES] += fine * fine;
     }
-    return repay(&loans, in_order(&loans, groups));
+    return release_buffers(&buffers, sorted_table(&buffers, groups));
 }
 
 PyObject *sum_shapes(PyObject *module, PyObject *arguments) {
     enum { KEY, COUNT, TOTAL, WIDTH };
     PyObject *events_object, *cuts_object;
     if (!PyArg_ParseTuple(arguments, "OO", &events_object, &cuts_object)) return NULL;
-    Loans loans = {.count = 0};
+    Buffers buffers = {.count = 0};
     Py_ssize_t steps;
-    const Events events = borrow_events(&loans, events_object);
-    const int64_t *cuts = borrow_cuts(&loans, cuts_object, events.rows, &steps);
-    Groups groups = new_groups(&loans, events.rows, WIDTH);
-    if (loans.failed) return repay(&loans, NULL);
+    const Events events = read_events(&buffers, events_object);
+    const int64_t *cuts = read_cuts(&buffers, cuts_object, events.rows, &steps);
+    Groups groups = new_groups(&buffers, events.rows, WIDTH);
+    if (buffers.failed) return release_buffers(&buffers, NULL);
     for (int64_t step = 0; step < steps; step++) {
         for (int64_t row = cuts[step]; row < cuts[step + 1]; row++) {
             if (events.kind[row] > P2P && events.kind[row] != GRAPH) continue;
@@ -132,5 +132,5 @@ PyObject *sum_shapes(PyObject *module, PyObject *arguments) {
             sums[COUNT]++, sums[TOTAL] += events.duration_ns[row];
         }
     }
-    return repay(&loans, in_order(&loans, groups));
+    return release_buffers(&buffers, sorted_table(&buffers, groups));
 }

@@ -1,4 +1,4 @@
-/* What the loops share. They are built with -fwrapv, so that integers overflow as numpy's do. */
+/* Declarations that all the loops use. They are built with -fwrapv, so that integers overflow as numpy's do. */
 #pragma once
 
 #define Py_LIMITED_API 0x030B0000
@@ -10,19 +10,19 @@ enum { COMPUTE, COLLECTIVE, P2P, COPY, GRAPH, LOADER, ALLOCATOR }; /* events/kin
 enum { BUCKET_BITS = 11 };                                          /* measure/stats/cells.py */
 #define NO_TIME (-((int64_t)1 << 62))
 
-static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t max64(int64_t a, int64_t b) { return a > b ? a : b; }
 
-/* arrays.c: numpy's arrays as C's.
+/* arrays.c: access to numpy arrays as C pointers.
  *
- * A call's arrays stay valid until it ends with `repay`. After one failure all that follow return NULL
- * and leave the exception as it is, so a loop takes all it needs and then looks at `failed` once. */
+ * The pointers stay valid until `release_buffers`. After one failure, later calls return NULL and keep
+ * the first exception, so a loop gets all its arrays and then checks `failed` once. */
 
 typedef struct {
     Py_buffer views[64];
     int count;
     bool failed;
-} Loans;
+} Buffers;
 
 typedef struct {
     Py_ssize_t rows;
@@ -33,49 +33,49 @@ typedef struct {
 
 bool find_numpy(void);
 /* If *size is negative it is set, and otherwise the array must have so many values. */
-const void *borrow(Loans *loans, PyObject *array, const char *dtype, Py_ssize_t *size);
-Events borrow_events(Loans *loans, PyObject *events);
-/* The steps between the cuts, which must rise from row 0 to `last_row`. */
-const int64_t *borrow_cuts(Loans *loans, PyObject *cuts, Py_ssize_t last_row, Py_ssize_t *steps);
+const void *read_array(Buffers *buffers, PyObject *array, const char *dtype, Py_ssize_t *size);
+Events read_events(Buffers *buffers, PyObject *events);
+/* The cuts must rise from row 0 to `last_row`. Sets *steps to the number of steps between them. */
+const int64_t *read_cuts(Buffers *buffers, PyObject *cuts, Py_ssize_t last_row, Py_ssize_t *steps);
 /* A new array that is not filled, and a vector if `height` is 0. `array` may be NULL. */
-void *make(Loans *loans, Py_ssize_t height, Py_ssize_t width, const char *dtype, PyObject **array);
-void refuse(Loans *loans, const char *why);
-PyObject *repay(Loans *loans, PyObject *result);
+void *new_array(Buffers *buffers, Py_ssize_t height, Py_ssize_t width, const char *dtype, PyObject **array);
+void fail(Buffers *buffers, const char *why);
+PyObject *release_buffers(Buffers *buffers, PyObject *result);
 
 /* intervals.py */
 
-/* A union of intervals, which are added in order of start and then asked about in order. */
+/* A union of intervals. They must be added in order of start, and then queried in order of time. */
 typedef struct {
     int64_t *start_ns, *end_ns;
     Py_ssize_t count, passed;
-} Cover;
+} Union;
 
-static inline Cover new_cover(Loans *loans, Py_ssize_t capacity) {
-    int64_t *room = make(loans, 2, capacity, "i8", NULL);
-    return (Cover){room, room ? room + capacity : NULL, 0, 0};
+static inline Union new_union(Buffers *buffers, Py_ssize_t capacity) {
+    int64_t *memory = new_array(buffers, 2, capacity, "i8", NULL);
+    return (Union){memory, memory ? memory + capacity : NULL, 0, 0};
 }
 
-static inline void add_interval(Cover *cover, int64_t start_ns, int64_t end_ns) {
-    if (cover->count && start_ns <= cover->end_ns[cover->count - 1]) {
-        cover->end_ns[cover->count - 1] = most(cover->end_ns[cover->count - 1], end_ns);
+static inline void add_interval(Union *set, int64_t start_ns, int64_t end_ns) {
+    if (set->count && start_ns <= set->end_ns[set->count - 1]) {
+        set->end_ns[set->count - 1] = max64(set->end_ns[set->count - 1], end_ns);
     } else {
-        cover->start_ns[cover->count] = start_ns;
-        cover->end_ns[cover->count++] = end_ns;
+        set->start_ns[set->count] = start_ns;
+        set->end_ns[set->count++] = end_ns;
     }
 }
 
-static inline int64_t covered(Cover *cover, int64_t begin_ns, int64_t until_ns) {
+static inline int64_t covered(Union *set, int64_t begin_ns, int64_t until_ns) {
     int64_t total_ns = 0;
-    while (cover->passed < cover->count && cover->end_ns[cover->passed] <= begin_ns) cover->passed++;
-    for (Py_ssize_t at = cover->passed; at < cover->count && cover->start_ns[at] < until_ns; at++)
-        total_ns += least(cover->end_ns[at], until_ns) - most(cover->start_ns[at], begin_ns);
+    while (set->passed < set->count && set->end_ns[set->passed] <= begin_ns) set->passed++;
+    for (Py_ssize_t at = set->passed; at < set->count && set->start_ns[at] < until_ns; at++)
+        total_ns += min64(set->end_ns[at], until_ns) - max64(set->start_ns[at], begin_ns);
     return total_ns;
 }
 
 /* Moves the frontier past an interval, and returns the time that this adds to the union. */
 static inline int64_t advance(int64_t *frontier_ns, int64_t start_ns, int64_t end_ns) {
-    int64_t added_ns = most(end_ns - most(*frontier_ns, start_ns), 0);
-    *frontier_ns = most(*frontier_ns, end_ns);
+    int64_t added_ns = max64(end_ns - max64(*frontier_ns, start_ns), 0);
+    *frontier_ns = max64(*frontier_ns, end_ns);
     return added_ns;
 }
 
@@ -89,7 +89,7 @@ static inline bool overruns(Kernel kernel, Kernel next) {
            beyond_ns > (kernel.end_ns - kernel.start_ns) / 2 && kernel.end_ns > next.end_ns;
 }
 
-/* The loops, under the names of their twins. */
+/* Each loop has the name of its numpy reference. */
 
 PyObject *sweep(PyObject *module, PyObject *arguments);
 PyObject *split_time(PyObject *module, PyObject *arguments);

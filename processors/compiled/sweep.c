@@ -6,11 +6,11 @@
 enum { OF_COMPUTE, OF_COMM, BUSY, COMPUTING, RUNNING, WORKING, UNIONS };
 
 /* Returns -1 on an exception. */
-static int is_inward(PyObject *copies_in, int32_t name) {
+static int is_to_device(PyObject *copies_in, int32_t name) {
     PyObject *answer = PyObject_CallFunction(copies_in, "i", (int)name);
-    int inward = answer ? PyObject_IsTrue(answer) : -1;
+    int to_device = answer ? PyObject_IsTrue(answer) : -1;
     Py_XDECREF(answer);
-    return inward;
+    return to_device;
 }
 
 PyObject *sweep(PyObject *module, PyObject *arguments) {
@@ -19,15 +19,15 @@ PyObject *sweep(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "OOLOOO", &events_object, &frontiers_object, &step, &loader_object,
                           &previous_object, &copies_in))
         return NULL;
-    Loans loans = {.count = 0};
+    Buffers buffers = {.count = 0};
     Py_ssize_t unions = UNIONS, loader_size = -1, previous_size = -1;
-    const Events events = borrow_events(&loans, events_object);
-    const int64_t *carried_ns = borrow(&loans, frontiers_object, "i8", &unions);
-    const int64_t *loader = borrow(&loans, loader_object, "i8", &loader_size);
-    const int64_t *last = borrow(&loans, previous_object, "i8", &previous_size);
-    Cover loading = new_cover(&loans, loader_size / 2);
-    int64_t *swept_ns = make(&loans, 2, UNIONS, "i8", &swept_object);
-    if (loans.failed) return repay(&loans, NULL);
+    const Events events = read_events(&buffers, events_object);
+    const int64_t *carried_ns = read_array(&buffers, frontiers_object, "i8", &unions);
+    const int64_t *loader = read_array(&buffers, loader_object, "i8", &loader_size);
+    const int64_t *last = read_array(&buffers, previous_object, "i8", &previous_size);
+    Union loading = new_union(&buffers, loader_size / 2);
+    int64_t *swept_ns = new_array(&buffers, 2, UNIONS, "i8", &swept_object);
+    if (buffers.failed) return release_buffers(&buffers, NULL);
 
     for (Py_ssize_t at = 0; at < loader_size / 2; at++) add_interval(&loading, loader[at], loader[loader_size / 2 + at]);
     int64_t frontier_ns[UNIONS], added_ns[UNIONS] = {0};
@@ -54,22 +54,23 @@ PyObject *sweep(PyObject *module, PyObject *arguments) {
             previous = kernel, computed = true;
         }
 
-        const int64_t gap_ns = most(start_ns - idle_from_ns, 0), launched_ns = events.launch_ns[row];
-        int fetching = events.step[row] > step;
-        step = most(step, events.step[row]);
-        if (gap_ns >= LAUNCH_GAP_NS && step < 0 && kind == COPY && (fetching = is_inward(copies_in, events.name[row])) < 0)
-            return repay(&loans, NULL);
-        const int64_t waited_ns = fetching ? gap_ns : covered(&loading, idle_from_ns, idle_from_ns + gap_ns);
-        const bool starved = (gap_ns < LAUNCH_GAP_NS) & ((launched_ns >= idle_from_ns) | (launched_ns == NO_TIME));
+        const int64_t gap_ns = max64(start_ns - idle_from_ns, 0), launched_ns = events.launch_ns[row];
+        int input_gap = events.step[row] > step;
+        step = max64(step, events.step[row]);
+        if (gap_ns >= LAUNCH_GAP_NS && step < 0 && kind == COPY &&
+            (input_gap = is_to_device(copies_in, events.name[row])) < 0)
+            return release_buffers(&buffers, NULL);
+        const int64_t waited_ns = input_gap ? gap_ns : covered(&loading, idle_from_ns, idle_from_ns + gap_ns);
+        const bool host_late = (gap_ns < LAUNCH_GAP_NS) & ((launched_ns >= idle_from_ns) | (launched_ns == NO_TIME));
         input_ns += waited_ns;
-        launch_ns += (gap_ns - waited_ns) * starved;
-        idle_ns += (gap_ns - waited_ns) * !starved;
+        launch_ns += (gap_ns - waited_ns) * host_late;
+        idle_ns += (gap_ns - waited_ns) * !host_late;
     }
 
     for (int each = 0; each < UNIONS; each++) swept_ns[each] = frontier_ns[each], swept_ns[UNIONS + each] = added_ns[each];
-    int64_t *kept = make(&loans, 3, computed, "i8", &previous_object);
-    if (!kept) return repay(&loans, NULL);
+    int64_t *kept = new_array(&buffers, 3, computed, "i8", &previous_object);
+    if (!kept) return release_buffers(&buffers, NULL);
     if (computed) kept[0] = previous.start_ns, kept[1] = previous.end_ns, kept[2] = previous.stream;
-    return repay(&loans, Py_BuildValue("O(LLL)LOL", swept_object, input_ns, launch_ns, idle_ns, step,
+    return release_buffers(&buffers, Py_BuildValue("O(LLL)LOL", swept_object, input_ns, launch_ns, idle_ns, step,
                                        previous_object, overrun));
 }

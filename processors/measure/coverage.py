@@ -1,4 +1,4 @@
-"""Counting once: which records of a capture have been taken in."""
+"""Tracks which records of a capture have arrived, so that each is counted once."""
 
 from jitterscope.events.records import Batch
 from jitterscope.events.table import Events
@@ -11,7 +11,7 @@ MAX_HOLES = 64
 class Coverage(Stored, array_like=True):
     stop: int = 0
     holes: list[tuple[int, int]] = []
-    """Ranges that were skipped. If they turn up after all, they still count, as late."""
+    """Ranges of record numbers that were skipped. Records that arrive for them later count as late."""
     dropped: int = 0
     ended: bool = False
 

@@ -40,7 +40,7 @@ def covered(start_ns: Ints, end_ns: Ints, begin_ns: Ints, until_ns: Ints) -> Int
         so_far_ns: Ints = total_ns[started] - np.maximum(frontier_ns[started] - time_ns, 0) * (started > 0)
         return so_far_ns
 
-    # The intervals are mostly few, and touch few of the spans.
+    # The intervals are usually few, so only the spans that they touch are computed.
     stop = begin_ns.searchsorted(frontier_ns[1:])
     first = np.maximum(until_ns.searchsorted(start_ns, "right"), frontiers(stop, 0)[:-1])
     sizes = np.maximum(stop - first, 0)
@@ -52,12 +52,12 @@ def covered(start_ns: Ints, end_ns: Ints, begin_ns: Ints, until_ns: Ints) -> Int
 def overruns(start_ns: Ints, end_ns: Ints, stream: Ints) -> Mask:
     """For all kernels but the last: does most of it lie after the next one began on its stream?
 
-    Profilers have written such kernels, that falsely last seconds.
+    Profilers sometimes write corrupt records of this form, with durations of seconds.
     """
     beyond_ns = end_ns[:-1] - start_ns[1:]
     found: Mask = beyond_ns > _OVERRUN_NS
     if found.any():
         found &= (stream[:-1] == stream[1:]) & (stream[1:] >= 0)
-        # A kernel that was let in early to wait for its predecessor ends after it; a false record does not.
+        # A kernel that started early to wait for its predecessor ends after it, so that pair is valid.
         found &= (beyond_ns > (end_ns - start_ns)[:-1] // 2) & (end_ns[:-1] > end_ns[1:])
     return found

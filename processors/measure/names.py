@@ -14,7 +14,7 @@ _TO_DEVICE = re.compile("HtoD|H2D|Host.?to.?Device", re.IGNORECASE)
 OTHER = "other"
 MAX_NAMES = 2**16 - 1
 MAX_TABLE_CHARS = 32 * 2**20
-"""Of all a source's names together."""
+"""The limit on the total length of a source's names."""
 
 
 def name_id(text: str) -> int:
@@ -28,27 +28,27 @@ class Names(Stored, dict=True):
 
     def __post_init__(self) -> None:
         self.texts = [sys.intern(text) for text in self.texts]
-        self._places = {text: index for index, text in enumerate(self.texts)}
+        self._indices = {text: index for index, text in enumerate(self.texts)}
 
     def copies_in(self, name: int) -> bool:
         """Whether a copy of this name goes from the host to the GPU."""
         return bool(_TO_DEVICE.search(self.texts[name]))
 
     def place(self, text: str) -> int:
-        return self._places.get(text, -1)
+        return self._indices.get(text, -1)
 
-    def adopt(self, events: Events) -> tuple[Events, int]:
-        """The events under this table, and how many rows lost their name because it is full."""
-        places = [self._places.get(text, -1) for text in events.names]
+    def reindex(self, events: Events) -> tuple[Events, int]:
+        """The events with their names as indices into this table, and how many rows did not fit in it."""
+        indices = [self._indices.get(text, -1) for text in events.names]
         unnamed = 0
-        if -1 in places:
+        if -1 in indices:
             known, chars = len(self.texts), sum(map(len, self.texts))
             for text in events.names:
-                if text not in self._places and len(self.texts) < MAX_NAMES and chars < MAX_TABLE_CHARS:
-                    self._places[text] = len(self.texts)
+                if text not in self._indices and len(self.texts) < MAX_NAMES and chars < MAX_TABLE_CHARS:
+                    self._indices[text] = len(self.texts)
                     self.texts.append(sys.intern(text))
                     chars += len(text)
             self.ids = np.append(self.ids, np.array([name_id(text) for text in self.texts[known:]], np.int64))
-            unnamed = int(np.array([text not in self._places for text in events.names])[events.name].sum())
-            places = [self._places.get(text, 0) for text in events.names]
-        return events.renamed([], places), unnamed
+            unnamed = int(np.array([text not in self._indices for text in events.names])[events.name].sum())
+            indices = [self._indices.get(text, 0) for text in events.names]
+        return events.renamed([], indices), unnamed

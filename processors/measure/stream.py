@@ -24,9 +24,9 @@ from jitterscope.processors.stored import Stored
 from jitterscope.processors.summary import Stall, Summary
 
 MOST_WAITING_ROWS = 2**19
-"""Past this the watermark is moved on, and what then comes from before it is late."""
+"""With more rows waiting, the watermark is forced forward, and rows from before it then count as late."""
 _TEXT_CHARS = 2048
-_RANKS_A_WINDOW, _MOST_WINDOWS_AT_ONCE = 2048, 5
+_RANKS_PER_WINDOW, _MOST_WINDOWS_AT_ONCE = 2048, 5
 
 
 class SourceStream(Stored):
@@ -58,7 +58,7 @@ class SourceStream(Stored):
         drops: Drops,
     ) -> Summary:
         """Takes new rows. A watermark of MAX_TIME_NS ends the capture."""
-        events, unnamed = self.names.adopt(events)
+        events, unnamed = self.names.reindex(events)
         count(drops, DropReason.UNNAMED, unnamed)
         rows = kernel_rows(events)
         self.counter.count(*rows[1:])
@@ -80,7 +80,7 @@ class SourceStream(Stored):
         histograms = None
         if closed and len(closed.key):
             histograms = Histograms.of(closed, self.names.texts).heaviest(settings.summary_names)
-        texts, operators = self._announce(events)
+        texts, operators = self._new_names(events)
         totals = self.counter.totals()
         return Summary(
             self.source,
@@ -96,23 +96,23 @@ class SourceStream(Stored):
         )
 
     def _windows_at_once(self) -> int:
-        """One stage 2 takes the whole run's kernel statistics, and they are near half of a summary's cost."""
-        return min(1 + max(self.source.world, self.source.roster) // _RANKS_A_WINDOW, _MOST_WINDOWS_AT_ONCE)
+        """Large runs use longer windows: one stage 2 merges all their histograms, about half of its work."""
+        return min(1 + max(self.source.world, self.source.roster) // _RANKS_PER_WINDOW, _MOST_WINDOWS_AT_ONCE)
 
     def _release(self, events: Events, watermark_ns: int, drops: Drops) -> Events:
         """The rows that the watermark has passed, in order of start."""
         if len(events) and events.start_ns.min() < self.watermark_ns:
-            early = events.start_ns < self.watermark_ns
-            late_ns = events.start_ns[early & events.are_work]
+            before_watermark = events.start_ns < self.watermark_ns
+            late_ns = events.start_ns[before_watermark & events.are_work]
             count(drops, DropReason.LATE, len(late_ns))
             if len(late_ns):
                 self.segmenter.damage(int(late_ns.min()), int(late_ns.max()))
-            # Host ranges and samples are written when they end, and still serve from the watermark on.
+            # Host ranges and samples are written when they end, so keep their part after the watermark.
             start_ns = np.maximum(events.start_ns, self.watermark_ns)
             moved = msgspec.structs.replace(
                 events, start_ns=start_ns, duration_ns=np.maximum(events.end_ns - start_ns, 0)
             )
-            events = moved[~(early & events.are_work)]
+            events = moved[~(before_watermark & events.are_work)]
         if len(self.waiting):
             events = Events.join([self.waiting, events])
         if (events.start_ns[1:] < events.start_ns[:-1]).any():
@@ -133,7 +133,7 @@ class SourceStream(Stored):
         usual = cutter.last_step[:, : None if cutter.held and not self.segmenter.serves else 0]
         return self.stalls.stall(heartbeat, usual, [*cutter.held, self.waiting], self.names)
 
-    def _announce(self, events: Events) -> tuple[dict[int, str], dict[int, int]]:
+    def _new_names(self, events: Events) -> tuple[dict[int, str], dict[int, int]]:
         known, ids = self.announced, self.names.ids
         if known == len(ids):
             return {}, {}

@@ -30,7 +30,7 @@ def sweep(
     previous: Ints,
     copies_in: Callable[[int], bool],
 ) -> tuple[Ints, tuple[int, int, int], int, Ints, int]:
-    """`carried_ns` has each union's frontier, or NO_TIME. The next three are as in `Timeline`.
+    """`carried_ns` has each union's frontier, or NO_TIME. The next three are as in `TimeCounter`.
 
     Returns a row of frontiers and a row of time added; the gaps of input, launch and idle; the next `step`
     and `previous`; and how many kernels overrun.
@@ -63,10 +63,10 @@ def _gaps(
 ) -> tuple[int, int, int]:
     gap_ns = np.maximum(events.start_ns[rows] - idle_from_ns, 0)
     short, launch_ns = gap_ns < _LAUNCH_GAP_NS, events.launch_ns[rows]
-    fetching = steps[1:] > steps[:-1]
+    input_gap = steps[1:] > steps[:-1]
     copies = np.flatnonzero(~short & (steps[1:] < 0) & events.are(Kind.COPY)[rows])
-    fetching[copies] = [copies_in(name) for name in events.name[rows[copies]].tolist()]
-    input_ns = np.where(fetching, gap_ns, covered(loader[0], loader[1], idle_from_ns, idle_from_ns + gap_ns))
+    input_gap[copies] = [copies_in(name) for name in events.name[rows[copies]].tolist()]
+    input_ns = np.where(input_gap, gap_ns, covered(loader[0], loader[1], idle_from_ns, idle_from_ns + gap_ns))
     rest_ns = gap_ns - input_ns
-    starved_ns = int(rest_ns[short & ((launch_ns >= idle_from_ns) | (launch_ns == NO_TIME))].sum())
-    return int(input_ns.sum()), starved_ns, int(rest_ns.sum()) - starved_ns
+    host_late_ns = int(rest_ns[short & ((launch_ns >= idle_from_ns) | (launch_ns == NO_TIME))].sum())
+    return int(input_ns.sum()), host_late_ns, int(rest_ns.sum()) - host_late_ns

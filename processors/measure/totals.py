@@ -73,7 +73,7 @@ class TimeCounter(Stored):
         self.loader, self.previous = self.loader[:, :0], self.previous[:, :0]
 
     def totals(self) -> Totals:
-        # Later work may yet hide what runs past now; leaving that out keeps every part from stepping back.
+        # Leave out the time after `now_ns`: later work may overlap it, and a total must never decrease.
         done = {
             name: total_ns - max(self.frontiers_ns.get(name, NO_TIME) - self.now_ns, 0)
             for name, total_ns in self.unions_ns.items()

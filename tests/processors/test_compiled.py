@@ -1,4 +1,4 @@
-"""The loops in C must return what their twins in numpy do, to the bit."""
+"""The loops in C must return what their numpy references do, bit for bit."""
 
 import msgspec
 import numpy as np
@@ -60,7 +60,7 @@ def agree(loop, *arguments):
 
 
 @pytest.mark.parametrize("seeds", np.arange(600).reshape(3, -1))
-def test_each_loop_equals_its_twin(seeds):
+def test_each_loop_equals_its_numpy_reference(seeds):
     for seed in seeds:
         events, rng = jumble(seed), np.random.default_rng(seed)
         cuts = np.union1d([0, len(events) - 1], rng.integers(0, len(events), rng.choice([0, 3, 300])))

@@ -4,8 +4,8 @@ import time
 
 import numpy as np
 
-from jitterscope.processors.measure.stats.backend import choose
 from jitterscope.processors.measure.stats.cells import Cells
+from jitterscope.processors.measure.stats.selection import choose
 
 
 def compare(backend: str, events: int) -> list[dict]:

@@ -44,7 +44,7 @@ def govern(
         if apply or which.named:
             raise
         warn("no device was found, so a latency that names no clocks is taken to be at the model's highest")
-    with suppress(Stopped), clocks.in_charge(device, state_dir, apply) as restorer:
+    with suppress(Stopped), clocks.controlling(device, state_dir, apply) as restorer:
         settings, warnings = candidates(model.levels(), wanted.levels(), device)
         warn(*warnings, *thin_tail(model, budget))
         governor = Governor(Predictor(model), settings, deadline_ms, budget)

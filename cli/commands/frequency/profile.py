@@ -59,7 +59,7 @@ def profile(
     check_paths([], (output, SWEEP))
     device = which.find()
     try:
-        with clocks.in_charge(device, state_dir, apply) as restorer:
+        with clocks.controlling(device, state_dir, apply) as restorer:
             settings = clocks.to_measure(device, wanted.levels(), contexts, {})
             if restorer:
                 restorer.save([axis for axis in CLOCKS if axis in settings[0]])

@@ -1,12 +1,10 @@
-"""Where a window's statistics are summed: numpy, or a GPU."""
+"""The interface that sums a window's statistics, and its numpy version. The GPU's is in cuda.py."""
 
-import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
 
-from jitterscope.events.errors import InputError
 from jitterscope.events.table import Ints
 from jitterscope.processors.measure.stats.cells import Cells
 
@@ -20,7 +18,7 @@ class Accumulator(ABC):
 
     @abstractmethod
     def cells(self) -> Cells:
-        """All that it holds."""
+        """The sums of all that was added since the last `clear`."""
 
     @abstractmethod
     def clear(self) -> None: ...
@@ -31,7 +29,7 @@ Backend = Callable[[Cells], Accumulator]
 
 
 class NumpyAccumulator(Accumulator):
-    """Sorting once for many batches is cheaper than merging each, so rows wait until they are many."""
+    """Buffers rows until there are many, because one sort of many batches is cheaper than a merge for each."""
 
     MOST_WAITING = 16_384
 
@@ -42,7 +40,7 @@ class NumpyAccumulator(Accumulator):
 
     def add(self, shape: Ints, duration_ns: Ints) -> None:
         self._waiting.append((shape, duration_ns))
-        self._rows += len(shape) + 32  # so that many tiny parts are bounded too
+        self._rows += len(shape) + 32  # the 32 also bounds the number of tiny parts
         if self._rows > self.MOST_WAITING:
             self.cells()
 
@@ -54,13 +52,3 @@ class NumpyAccumulator(Accumulator):
 
     def clear(self) -> None:
         self._cells, self._waiting, self._rows = Cells.empty(), [], 0
-
-
-def choose(name: str) -> Backend:
-    """The backend for `--stats`. Raises InputError, with the reason, if it cannot run here."""
-    if name == "numpy":
-        return NumpyAccumulator
-    if name != "cupy":
-        raise InputError(f"--stats {name!r} is no backend; choose numpy or cupy")
-    backend: Backend = importlib.import_module("jitterscope.processors.measure.stats.cuda").backend()
-    return backend

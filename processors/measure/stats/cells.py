@@ -40,7 +40,7 @@ def sum_cells(shape: Ints, duration_ns: Ints) -> Ints:
     order = np.argsort(key)
     key, duration_ns, fine = key[order], duration_ns[order], fine[order]
     first = stretch_starts(key)
-    durations_ns = (way.reduceat(duration_ns, first) for way in (np.add, np.minimum, np.maximum))
+    durations_ns = (reducer.reduceat(duration_ns, first) for reducer in (np.add, np.minimum, np.maximum))
     fines = (np.add.reduceat(values, first) for values in (fine, fine * fine))
     return np.array([key[first], stretch_sizes(first, len(key)), *durations_ns, *fines])
 
@@ -71,10 +71,10 @@ class Cells(StoredValue, frozen=True, eq=False):
         key = np.concatenate([self.key, other.key])
         order = np.argsort(key, kind="stable")
         first = stretch_starts(key[order])
-        ways = {"key": np.maximum, "min_ns": np.minimum, "max_ns": np.maximum}
+        reducers = {"key": np.maximum, "min_ns": np.minimum, "max_ns": np.maximum}
         return Cells(
             *(
-                ways.get(field, np.add).reduceat(
+                reducers.get(field, np.add).reduceat(
                     np.concatenate([getattr(self, field), getattr(other, field)])[order], first
                 )
                 for field in self.__struct_fields__

@@ -14,12 +14,12 @@ from jitterscope.processors.measure.stats.cells import BUCKET_BITS, FINE_BITS, C
 OPTIONS = (f"-DBUCKET_BITS={BUCKET_BITS}", f"-DFINE_BITS={FINE_BITS}")
 _FIELDS = len(Cells.__struct_fields__)
 _MOST_ROWS = 2**16
-"""Each row of a launch might need a cell of its own, so this bounds the room that is kept spare."""
+"""Each row of a launch may need a new cell, so this bounds the spare capacity that the table needs."""
 _BLOCK, _MOST_BLOCKS = 256, 1024
 
 
 class Device(Protocol):
-    """Its arrays are flat, of 64-bit integers. What it is asked happens in order."""
+    """Its arrays are flat, of 64-bit integers. Operations run in the order of the calls."""
 
     def zeros(self, size: int) -> Any: ...
 
@@ -35,34 +35,36 @@ class DeviceAccumulator(Accumulator):
 
     def __init__(self, device: Device, cells: Cells) -> None:
         self._device = device
-        self._start(cells, 0)
+        self._rebuild_table(cells, 0)
 
-    def _start(self, cells: Cells, room: int) -> None:
-        self._at_most = len(cells.key)
-        self._slots, self._table, self._held = 0, None, None
-        if needed := self._at_most + room:
+    def _rebuild_table(self, cells: Cells, capacity: int) -> None:
+        self._count_bound = len(cells.key)
+        self._slots, self._table, self._cell_count = 0, None, None
+        if needed := self._count_bound + capacity:
             self._slots = 1 << (needed * 3).bit_length()
-            self._table, self._held = self._device.zeros(self._slots * _FIELDS), self._device.zeros(1)
-        if self._at_most:
+            self._table, self._cell_count = self._device.zeros(self._slots * _FIELDS), self._device.zeros(1)
+        if self._count_bound:
             columns = [getattr(cells, field) for field in Cells.__struct_fields__]
-            self._add("add_cells", self._at_most, np.column_stack(columns).ravel())
+            self._add("add_cells", self._count_bound, np.column_stack(columns).ravel())
 
     def _add(self, kernel: str, count: int, values: Ints) -> None:
-        self._device.launch(kernel, count, self._device.upload(values), self._table, self._slots, self._held)
+        self._device.launch(
+            kernel, count, self._device.upload(values), self._table, self._slots, self._cell_count
+        )
 
     def _count(self) -> int:
-        """Waits for the device, so it is asked only when our bound will not do."""
-        self._at_most = int(self._device.download(self._held)[0]) if self._at_most else 0
-        return self._at_most
+        """The exact number of cells. It waits for the device, so `add` tries the upper bound first."""
+        self._count_bound = int(self._device.download(self._cell_count)[0]) if self._count_bound else 0
+        return self._count_bound
 
     def add(self, shape: Ints, duration_ns: Ints) -> None:
         for begin in range(0, len(shape), _MOST_ROWS):
             rows = np.concatenate([column[begin : begin + _MOST_ROWS] for column in (shape, duration_ns)])
-            count, room = len(rows) // 2, self._slots * 3 // 4
-            if self._at_most + count > room and self._count() + count > room:
-                self._start(self.cells(), count)
+            count, capacity = len(rows) // 2, self._slots * 3 // 4
+            if self._count_bound + count > capacity and self._count() + count > capacity:
+                self._rebuild_table(self.cells(), count)
             self._add("add_rows", count, rows.astype(np.int64, copy=False))
-            self._at_most += count
+            self._count_bound += count
 
     def cells(self) -> Cells:
         if not (count := self._count()):
@@ -73,7 +75,7 @@ class DeviceAccumulator(Accumulator):
         return Cells(*np.ascontiguousarray(rows[np.argsort(rows[:, 0])].T))
 
     def clear(self) -> None:
-        self._start(Cells.empty(), 0)
+        self._rebuild_table(Cells.empty(), 0)
 
 
 def source() -> str:

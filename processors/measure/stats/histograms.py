@@ -1,4 +1,4 @@
-"""Mergeable statistics by kernel name: what closed windows become."""
+"""Mergeable statistics by kernel name, made from the cells of closed windows."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -89,8 +89,8 @@ class Histograms(StoredValue, frozen=True, eq=False):
         order = np.argsort(key, kind="stable")
         first = stretch_starts(key[order])
         count, total_ns, min_ns, max_ns = (
-            way.reduceat(column[order], first)
-            for way, column in zip((np.add, np.add, np.minimum, np.maximum), integers, strict=True)
+            reducer.reduceat(column[order], first)
+            for reducer, column in zip((np.add, np.add, np.minimum, np.maximum), integers, strict=True)
         )
         return cls(
             names, key[order][first], count, total_ns, min_ns, max_ns, np.add.reduceat(squares[order], first)

@@ -1,4 +1,4 @@
-"""What a finder of steps answers."""
+"""The step boundaries that marks, the kernel sequence or windows give."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Holds a source's events until their step is whole, and hands out the measured steps."""
+"""Buffers a source's events until their step is complete, and returns the measured steps."""
 
 import msgspec
 import numpy as np
@@ -32,14 +32,14 @@ class Cutter(Stored):
     damage_ns: tuple[int, int] | None = None
     """Records are missing from this span, and steps that touch it are not judged."""
     last_step: Sequence32 = msgspec.field(default_factory=lambda: np.zeros((4, 0), np.int32))
-    """The kernels of the last whole step, which tell where a hung source stands."""
+    """The kernels of the last complete step, used to find where in its step a hung source stopped."""
 
     def damage(self, begin_ns: int, until_ns: int) -> None:
         known = self.damage_ns or (begin_ns, until_ns)
         self.damage_ns = (min(known[0], begin_ns), max(known[1], until_ns))
 
     def resume(self, time_ns: int) -> None:
-        """The capture that was ended goes on from then, perhaps in the middle of the same marked step."""
+        """Continues an ended capture from `time_ns`, which may be in the middle of the same marked step."""
         self.marks.label -= 1
         self.damage_ns = (time_ns, time_ns) if time_ns < MAX_TIME_NS else None
 
@@ -56,7 +56,7 @@ class Cutter(Stored):
             self.by, self.marked, self.held, self.meter = "marks", True, [], Meter()
             events = events[first:]
         cuts = self.marks.cut(events, self._rows())
-        self._hold(events)
+        self._buffer(events)
         if cuts.rows:
             bounds = np.array([-self.overflowed * MOST_STEP_ROWS, *cuts.rows])
             for index in (bounds[1:] - bounds[:-1] >= MOST_STEP_ROWS).nonzero()[0]:
@@ -69,7 +69,7 @@ class Cutter(Stored):
         return steps
 
     def end_capture(self, names: Names, settings: Settings, drops: Drops) -> list[Steps]:
-        """The last steps. The one that the capture's edge cuts is left out."""
+        """The last complete steps. The step that the end of the capture interrupts is left out."""
         steps = [] if self.marked else self._unmarked(Events.of([]), names, settings, drops, final=True)
         self.held, self.marked, self.overflowed, self.meter, self.damage_ns = [], False, False, Meter(), None
         self.sequence = Sequence(
@@ -82,7 +82,7 @@ class Cutter(Stored):
     ) -> list[Steps]:
         if settings.steps == "marks":
             return []
-        self._hold(events)
+        self._buffer(events)
         steps = []
         while self.held and (final or self._rows() >= self.sequence.waits_for(settings)):
             self.held = [Events.join(self.held)]
@@ -99,7 +99,7 @@ class Cutter(Stored):
     def _rows(self) -> int:
         return sum(map(len, self.held))
 
-    def _hold(self, events: Events) -> None:
+    def _buffer(self, events: Events) -> None:
         if len(events):
             self.held.append(events)
         if len(self.held) > _MOST_PARTS:
@@ -108,18 +108,18 @@ class Cutter(Stored):
     def _measure(self, cuts: Cuts, names: Names, drops: Drops) -> list[Steps]:
         held, last = Events.join(self.held), cuts.rows[-1]
         series = Series(cuts.by) if self.marked else Series(cuts.by, self.sequence.series, self.sequence.unit)
-        steps, spoilt = self.meter.measure(
+        steps, unusable = self.meter.measure(
             held[: last + 1], np.array([0, *cuts.rows]), np.array(cuts.numbers), series, names, self.rank
         )
         self.held = [held[last:].copy()]
         if cuts.numbers[-1] != NO_STEP and cuts.by != "windows":
             self.last_step = sequence_of(held[[0, *cuts.rows][-2] : last])
         if self.damage_ns:
-            spoilt |= (steps.end_ns >= self.damage_ns[0]) & (steps.start_ns <= self.damage_ns[1])
+            unusable |= (steps.end_ns >= self.damage_ns[0]) & (steps.start_ns <= self.damage_ns[1])
             if held.start_ns[last] > self.damage_ns[1]:
                 self.damage_ns = None
                 self.sequence.series += 1
-        whole = steps.number != NO_STEP
-        count(drops, DropReason.UNJUDGED_STEPS, int((whole & spoilt).sum()))
-        whole &= ~spoilt
-        return [steps if whole.all() else steps.only(whole)] if whole.any() else []
+        complete = steps.number != NO_STEP
+        count(drops, DropReason.UNJUDGED_STEPS, int((complete & unusable).sum()))
+        complete &= ~unusable
+        return [steps if complete.all() else steps.only(complete)] if complete.any() else []

@@ -9,7 +9,7 @@ from jitterscope.processors.measure.intervals import advances, covered, frontier
 from jitterscope.processors.summary import StepField
 
 _SLACK_NS = 10_000
-"""How far the records of two dependent events may be out of step."""
+"""How far the timestamps of two dependent events may disagree."""
 _LONG_NS = 1_000_000
 
 
@@ -20,7 +20,7 @@ def split_time(
     """The figures of time for the steps between `cuts`, with NaN for the others.
 
     `context` has the communication and host ranges that may touch them, and `frontier_ns` is when the work
-    before them ended. Also returns each step's end, whether a false record spoils it, and the next frontier.
+    before them ended. Also returns each step's end, whether it has a corrupt record, and the next frontier.
     """
     figures = np.full((len(cuts) - 1, len(StepField)), np.nan)
     own = events.are(Kind.COMPUTE, Kind.COPY, Kind.GRAPH)
@@ -37,19 +37,19 @@ def split_time(
         return np.add.reduceat(values[: first[-1]], first[:-1], dtype=np.int64)
 
     computing = (kind == Kind.COMPUTE) | (kind == Kind.GRAPH)
-    spoilt = by_step(overruns(start_ns, end_ns, np.where(kind == Kind.COMPUTE, stream, -1))) > 0
+    corrupt = by_step(overruns(start_ns, end_ns, np.where(kind == Kind.COMPUTE, stream, -1))) > 0
     end_ns[:-1] = np.minimum(end_ns[:-1], cut_ns[1:].repeat(sizes))
     frontier = frontiers(end_ns, int(start_ns[0]) if frontier_ns == NO_TIME else frontier_ns)
     idle_from_ns = frontier[:-1]
     gap_ns = np.maximum(start_ns - idle_from_ns, 0)
     if frontier_ns == NO_TIME:
-        # Nothing tells the gap before a capture's first step: take it to be like the next one.
+        # The gap before a capture's first step is unknown, so assume that it equals the next step's.
         idle_from_ns[0] -= gap_ns[first[1]]
         gap_ns[0] = gap_ns[first[1]]
-    in_turn = np.zeros(len(rows), bool)
-    in_turn[1:] = computing[1:] & computing[:-1] & (stream[1:] == stream[:-1]) & (stream[1:] >= 0)
-    in_turn[first] = False
-    gap_ns -= _waits(context, idle_from_ns, gap_ns, in_turn)
+    same_stream = np.zeros(len(rows), bool)
+    same_stream[1:] = computing[1:] & computing[:-1] & (stream[1:] == stream[:-1]) & (stream[1:] >= 0)
+    same_stream[first] = False
+    gap_ns -= _waits(context, idle_from_ns, gap_ns, same_stream)
 
     lead_ns = gap_ns[first]
     figures[:, StepField.PERIOD] = np.diff(cut_ns)
@@ -61,12 +61,12 @@ def split_time(
     figures[:, StepField.COPY] = working_ns - figures[:, StepField.COMPUTE]
     figures[:, StepField.WAIT] = figures[:, StepField.TIME] - working_ns - by_step(gap_ns)
 
-    def under(host: Kind) -> Ints:
+    def gap_under(host: Kind) -> Ints:
         ranges = context.are(host)
         return covered(context.start_ns[ranges], context.end_ns[ranges], start_ns - gap_ns, start_ns)
 
-    allocating_ns = under(Kind.ALLOCATOR)
-    loading_ns = np.minimum(under(Kind.LOADER), gap_ns - allocating_ns)
+    allocating_ns = gap_under(Kind.ALLOCATOR)
+    loading_ns = np.minimum(gap_under(Kind.LOADER), gap_ns - allocating_ns)
     gap_ns, loading_ns = (gap_ns - allocating_ns)[:-1], loading_ns[:-1]
     all_ns = by_step(gap_ns)
     least_long_ns = np.minimum(0.3 * all_ns, np.maximum(10 * all_ns / sizes, _LONG_NS))
@@ -77,7 +77,7 @@ def split_time(
     figures[:, StepField.SHORT_GAPS] = all_ns - figures[:, StepField.LONG_GAPS]
     launch_ns = events.launch_ns[rows[:-1]]
     known = launch_ns != NO_TIME
-    # A call takes some microseconds to reach the GPU, so one made just before the gap is still too late.
+    # A launch takes some microseconds to reach the GPU, so one made just before the gap is not queued yet.
     queued_ns = (gap_ns - loading_ns) * (known & (launch_ns < idle_from_ns[:-1] - 3 * _SLACK_NS))
     figures[:, StepField.QUEUED_GAPS] = np.where(by_step(known), by_step(queued_ns), np.nan)
     figures[:, StepField.QUEUED_LONG_GAPS] = by_step(queued_ns * long)
@@ -90,24 +90,24 @@ def split_time(
     figures[:, StepField.TOP_GAP_END] = start_ns[top] - cut_ns[:-1]
     figures[:, StepField.TOP_GAP_PLACE] = (top - first[:-1]) / sizes
     figures[:, StepField.TOP_GAP_BEFORE] = name_ids[np.where(operator < 0, events.name[rows[top]], operator)]
-    return figures, (cut_ns - lead_ns)[1:], spoilt, int(idle_from_ns[-1])
+    return figures, (cut_ns - lead_ns)[1:], corrupt, int(idle_from_ns[-1])
 
 
-def _waits(context: Events, idle_from_ns: Ints, gap_ns: Ints, in_turn: Mask) -> Ints:
+def _waits(context: Events, idle_from_ns: Ints, gap_ns: Ints, same_stream: Mask) -> Ints:
     """The part of each gap that was a wait for communication.
 
     Where two kernels follow each other on one stream while communication runs on past them both, the gap
-    between them was no wait for it. Anywhere else, a gap under communication is taken for one.
+    between them was no wait for it. Anywhere else, a gap under communication counts as a wait.
     """
     waits_ns = np.zeros(len(gap_ns), np.int64)
     comm = context[context.are_kernels]
     if len(comm):
         ends_ns = np.sort(comm.end_ns)
         # Of the many short gaps, only the last that begins before a collective's end can have waited for it.
-        asked = ~in_turn | (gap_ns > _LONG_NS)
-        asked[np.maximum(np.searchsorted(idle_from_ns, ends_ns) - 1, 0)] = True
-        asked[np.maximum(np.searchsorted(idle_from_ns, ends_ns - _SLACK_NS) - 1, 0)] = True
-        rows = np.flatnonzero(asked & (gap_ns > 0))
+        may_wait = ~same_stream | (gap_ns > _LONG_NS)
+        may_wait[np.maximum(np.searchsorted(idle_from_ns, ends_ns) - 1, 0)] = True
+        may_wait[np.maximum(np.searchsorted(idle_from_ns, ends_ns - _SLACK_NS) - 1, 0)] = True
+        rows = np.flatnonzero(may_wait & (gap_ns > 0))
         begin_ns = idle_from_ns[rows]
         until_ns = begin_ns + gap_ns[rows]
         ended = np.searchsorted(
@@ -115,6 +115,6 @@ def _waits(context: Events, idle_from_ns: Ints, gap_ns: Ints, in_turn: Mask) -> 
         )
         last_end_ns = np.clip(np.concatenate([[NO_TIME], ends_ns])[ended], begin_ns, until_ns)
         waits_ns[rows] = covered(
-            comm.start_ns, comm.end_ns, begin_ns, np.where(in_turn[rows], last_end_ns, until_ns)
+            comm.start_ns, comm.end_ns, begin_ns, np.where(same_stream[rows], last_end_ns, until_ns)
         )
     return waits_ns

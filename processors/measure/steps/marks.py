@@ -9,7 +9,7 @@ from jitterscope.processors.measure.stretches import stretch_starts
 from jitterscope.processors.stored import Stored
 
 _TRAILING_STEPS = 2
-"""Work of so many earlier steps may still run; a mark from further back means that the count began anew."""
+"""Work of this many earlier steps may still run. An older mark means that the numbering restarted."""
 
 
 def marks_of(events: Events) -> Ints:
@@ -29,7 +29,7 @@ class Marks(Stored):
         self.label = label
 
     def cut(self, events: Events, held: int) -> Cuts:
-        """The cuts in these new events, which follow `held` older ones."""
+        """The cuts in these new events. Their rows are offset by `held`, the number of older events."""
         marks = marks_of(events)
         changes = stretch_starts(marks)
         cuts, marks, done = Cuts("marks", [], []), marks[changes], 0

@@ -25,7 +25,7 @@ _COMM_FIGURES = np.array([StepField.COLLECTIVE, StepField.COMM, StepField.COMM_B
 
 
 class Meter(Stored):
-    """Carries from one step to the next what reaches across a cut."""
+    """Measures steps, and keeps the events that continue past the last cut for the next call."""
 
     frontier_ns: int = NO_TIME
     context: Events = msgspec.field(default_factory=lambda: Events.of([]))
@@ -34,15 +34,15 @@ class Meter(Stored):
     def measure(
         self, events: Events, cuts: Ints, number: Ints, series: Series, names: Names, rank: int
     ) -> tuple[Steps, Mask]:
-        """The steps between `cuts`, and which are spoilt. `events` runs from the first cut through the last."""
+        """The steps between `cuts`, and which are corrupt. `events` runs from the first cut to the last."""
         inside = events[:-1]
-        around = (~inside.are(Kind.COMPUTE, Kind.COPY, Kind.GRAPH)).nonzero()[0]
-        new = inside[around]
+        context_rows = (~inside.are(Kind.COMPUTE, Kind.COPY, Kind.GRAPH)).nonzero()[0]
+        new = inside[context_rows]
         context = Events.join([self.context, new])
-        figures, end_ns, spoilt, self.frontier_ns = split_time(
+        figures, end_ns, corrupt, self.frontier_ns = split_time(
             events, cuts, context, self.frontier_ns, names.ids
         )
-        figures[:, _COMM_FIGURES] = _communication(new, around.searchsorted(cuts))
+        figures[:, _COMM_FIGURES] = _communication(new, context_rows.searchsorted(cuts))
         for field, declared in ((StepField.TOKENS, inside.tokens), (StepField.CONTEXT, inside.context)):
             if declared is not None:
                 most = np.maximum.reduceat(
@@ -60,12 +60,12 @@ class Meter(Stored):
         transfers = NO_TRANSFERS
         if len(comm := np.flatnonzero(new.are_kernels)):
             transfers = measure_transfers(
-                new[comm], cuts.searchsorted(around[comm], "right") - 1, rank, names.ids
+                new[comm], cuts.searchsorted(context_rows[comm], "right") - 1, rank, names.ids
             )
             if new.are(Kind.P2P).any():
                 figures[:, [StepField.SENDS, StepField.BEFORE_SENDS]] = sends(inside, cuts)
         by_shape = _by_shape(inside, cuts, names)
-        return Steps(series, number, cut_ns[:-1], end_ns, figures, *by_shape, None, transfers), spoilt
+        return Steps(series, number, cut_ns[:-1], end_ns, figures, *by_shape, None, transfers), corrupt
 
 
 def _communication(events: Events, cuts: Ints) -> Ints:

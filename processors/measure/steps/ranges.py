@@ -1,4 +1,4 @@
-"""Finds the named host range that held up the GPU in a step's longest gap."""
+"""Finds the named host range that the GPU waited for in a step's longest gap."""
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def range_over_gap(ranges: Events, figures: Floats, cut_ns: Ints, name_ids: Ints
         rows = rows[np.argsort(ranges.start_ns[rows], kind="stable")[:_MOST_NESTED]]
         begin_ns = np.maximum(ranges.start_ns[rows], until_ns[step] - gap_ns[step])
         under_ns = np.minimum(ranges.start_ns[rows] + ranges.duration_ns[rows], until_ns[step]) - begin_ns
-        # One as long as the step is the step's own.
+        # A range as long as the step marks the step itself, and so explains no gap.
         fit = (2 * under_ns >= gap_ns[step]) & (
             ranges.duration_ns[rows] < 0.95 * figures[step, StepField.TIME]
         )

@@ -1,4 +1,4 @@
-"""Each step's transfers. A communication kernel mostly waits, so only its quickest instance shows the link."""
+"""Each step's transfers. A communication kernel mostly waits, so its fastest call measures the link."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from jitterscope.processors.measure.stretches import stretch_sizes, stretch_star
 from jitterscope.processors.summary import TransferField
 
 MOST_TRANSFERS = 64
-"""A step reports no more kinds than these."""
+"""The most rows that one step reports."""
 _MIX, _ID_MASK = 0x2545F4914F6CDD1D, 2**52 - 1
 
 
@@ -22,7 +22,7 @@ def measure_transfers(comm: Events, step: Ints, rank: int, name_ids: Ints) -> Fl
     if comm.peer is not None:
         pair = np.minimum(comm.peer, rank).astype(np.int64) << 31 | np.maximum(comm.peer, rank)
         link = np.where(comm.peer < 0, link, (link + pair + 1) * _MIX >> 8 & _ID_MASK)
-    # Sizes within a factor of two are compared by their time for a byte. With no sizes, the grid stands for them.
+    # Sizes within a factor of two are compared by time per byte. If the size is unknown, the grid is used.
     size = np.where(comm.value > 0, np.frexp(comm.value)[1], comm.grid)
     key = ((link * _MIX + name) * _MIX + size) * _MIX >> 8 & _ID_MASK
     order = np.lexsort((key, step))

@@ -14,8 +14,9 @@ from jitterscope.analysis.analyze import analyze
 from jitterscope.collectors.files import load
 from jitterscope.events.errors import InputError
 from jitterscope.processors.measure.stats import cuda
-from jitterscope.processors.measure.stats.backend import NumpyAccumulator, choose
+from jitterscope.processors.measure.stats.backend import NumpyAccumulator
 from jitterscope.processors.measure.stats.cells import Cells
+from jitterscope.processors.measure.stats.selection import choose
 from jitterscope.processors.settings import Settings
 from tests.collectors.cupti.double import cc, includes
 from tests.command import jitterscope
