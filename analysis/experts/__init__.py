@@ -1,1 +1,1 @@
-"""How unevenly a mixture of experts routes its tokens, and what could mend it."""
+"""How unevenly a mixture of experts routes its tokens, and what could reduce that."""

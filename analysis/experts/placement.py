@@ -1,4 +1,4 @@
-"""What the expert-parallel size does to the ranks' loads, and what moving experts would."""
+"""The ranks' loads at each expert-parallel size, and how much moving experts would even them out."""
 
 import msgspec
 import numpy as np
@@ -13,31 +13,31 @@ class Size(msgspec.Struct, frozen=True):
     ep: int
     rank_gini: float
     rank_max_mean: float
-    """With the experts in equal runs."""
+    """With the experts split over the ranks in equal consecutive blocks."""
     hindsight_max_mean: float
-    """With the experts placed by the very loads that are scored, which no real placement can know."""
+    """With the experts placed using the same loads that are scored, which no real placement can know."""
     later_max_mean: float | None
-    """Of the later half of the steps, in equal runs. None if there is no later half."""
+    """Of the later half of the steps, in consecutive blocks. None if there is no later half."""
     placed_max_mean: float | None
     """Of the same steps, placed by the earlier half."""
     gain: float | None
-    """By what share that lightens the busiest rank."""
+    """The share by which that placement reduces the busiest rank's load."""
 
 
 def place(tokens: Ints, ep: int) -> Ints:
-    """Each layer's experts in a new order, whose equal runs are the ranks'.
+    """Each layer's experts in a new order, in which each rank holds one consecutive block.
 
     The hottest expert that is left goes to the lightest rank that still has room.
 
     >>> place(np.array([[9, 8, 2, 1]]), 2).tolist()
     [[0, 3, 1, 2]]
     """
-    layers, room = np.arange(len(tokens)), tokens.shape[1] // ep
+    layers, per_rank = np.arange(len(tokens)), tokens.shape[1] // ep
     load, held = np.zeros((len(tokens), ep)), np.zeros((len(tokens), ep), np.int64)
     order = np.zeros_like(tokens)
     for expert in np.argsort(-tokens, kind="stable").T:
-        rank = np.where(held < room, load, np.inf).argmin(1)
-        order[layers, rank * room + held[layers, rank]] = expert
+        rank = np.where(held < per_rank, load, np.inf).argmin(1)
+        order[layers, rank * per_rank + held[layers, rank]] = expert
         load[layers, rank] += tokens[layers, expert]
         held[layers, rank] += 1
     return order

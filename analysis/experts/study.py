@@ -1,4 +1,4 @@
-"""The figures of `experts`. Loads are summed over steps, and a figure is the mean of the layers' own."""
+"""The figures of `experts`. Loads are summed over steps, and each figure is a mean over layers."""
 
 import math
 import re
@@ -20,7 +20,7 @@ from jitterscope.events.table import Floats, Ints
 from jitterscope.events.text import listed
 
 ENOUGH_TOKENS = 100
-"""For each expert, under which chance alone gives a Gini worth a warning."""
+"""With fewer tokens per expert, chance alone gives a noticeable Gini, so a warning is shown."""
 RESILIENT, CONCENTRATED = 0.15, 0.24
 _MOCK = re.compile(r"(?<![a-z])(mock|uniform|zipf|random|synthetic|fake|dummy)", re.IGNORECASE)
 _USUAL_EP, _HOTTEST, _FEWEST_SPANS, _MOST_SPANS, _MOST_SCANNED = 8, 10, 8, 120, 1024
@@ -58,7 +58,7 @@ class Hot(msgspec.Struct, frozen=True):
 class Dispatch(msgspec.Struct, frozen=True):
     senders: list[int]
     tokens: list[list[int]]
-    """Senders down, and the ranks that hold the experts across."""
+    """A row for each sender, and a column for each rank that holds experts."""
 
 
 class Run(Figures, frozen=True):
@@ -101,14 +101,14 @@ class Study:
     losses: Losses
 
     def to_json(self) -> bytes:
-        """The first run's fields stand at the top too."""
+        """The first run's fields are repeated at the top level."""
         more: dict[str, object] = {"runs": self.runs, "mock_over_real": self.mock_over_real}
         more |= {"warnings": self.losses.warnings, "skipped": dict(self.losses.skipped)}
         return msgspec.json.encode({"schema": 1} | msgspec.structs.asdict(self.runs[0]) | more)
 
 
 def study(routings: Sequence[Routing], losses: Losses, ep: int | None, mocks: Collection[str] = ()) -> Study:
-    """`mocks` names the data that is mock, where its name does not tell."""
+    """`mocks` lists the mock data whose names do not show that they are mock."""
 
     def is_mock(routing: Routing) -> bool:
         return routing.data in mocks or bool(_MOCK.search(routing.data))
@@ -160,7 +160,7 @@ def _ep(routing: Routing, asked: int | None) -> int:
 
 
 def _figures(tokens: Ints, ep: int) -> Floats:
-    """Those of `Figures` down, and layers across."""
+    """A row for each field of `Figures`, and a column for each layer."""
     ranks = by_rank(tokens, ep)
     return np.array([gini(tokens), max_mean(tokens), gini(ranks), max_mean(ranks)])
 
@@ -221,7 +221,7 @@ def _run(routing: Routing, ep: int, mock: bool) -> Run:
 
 
 def _over_time(routing: Routing, ep: int, tokens_per_expert: float) -> list[Span]:
-    """Steps are pooled until they have enough tokens, or the Gini would only show how few there were."""
+    """Steps are pooled until they have enough tokens, because a small sample inflates the Gini."""
     steps = routing.steps.tolist()
     count = min(max(int(tokens_per_expert / ENOUGH_TOKENS), _FEWEST_SPANS), _MOST_SPANS, len(steps))
     spans = []

@@ -25,7 +25,7 @@ from jitterscope.events.text import listed
 
 _MOST_FOLDS = 10
 _MOST_CELLS = 10**6
-_POOR = 0.25
+_WARNING_ERROR = 0.25
 
 
 def fit(rows: Measurements) -> tuple[Model, list[str]]:
@@ -66,14 +66,14 @@ def fit(rows: Measurements) -> tuple[Model, list[str]]:
         )
     latency_ms = np.where(untimed, _implied_ms(law, settings, layers_ms), whole_ms)
     errors = abs(_cross_validate(law, settings, layers_ms, whole_ms, latency_ms))
-    if errors.max() > _POOR:
+    if errors.max() > _WARNING_ERROR:
         warnings.append(
             f"the other settings predict {phrase(named(settings[errors.argmax()]))} {errors.max():.0%} off; "
             "measure it again, or more settings near it"
         )
     points = []
     for index, own in _groups(place):
-        # With no whole inference to show the tail, the longest layer stands for it.
+        # If no whole inference was timed, take the latency tail from the longest layer.
         longest = own[np.nan_to_num(rows.times_ms[own, 0]).argmax()]
         timed = own[layer[own] == (-1 if layer[own].min() < 0 else layer[longest])]
         power_w = rows.power_w[own if np.isnan(rows.power_w[timed]).all() else timed]
@@ -147,7 +147,7 @@ def _cross_validate(
     law: Law, settings: Floats, layers_ms: Floats, whole_ms: Floats, latency_ms: Floats
 ) -> Floats:
     errors = np.zeros(len(settings))
-    # Many layers take long to fit afresh, and their own times leave little to the start.
+    # Large fits are slow, so start from the full fit. With so much data the start hardly matters.
     near = law if len(law.layers) > 4 or len(settings) > 200 else None
     fold = np.random.default_rng(0).permutation(len(settings)) % (5 if near else _MOST_FOLDS)
     for _, out in _groups(fold):

@@ -1,4 +1,4 @@
-"""The clock law with a model's numbers in it."""
+"""The clock law, evaluated with a model's parameters."""
 
 from dataclasses import dataclass
 
@@ -8,17 +8,17 @@ from jitterscope.analysis.frequency.axes import CONTEXT, CPU, GPU, MEM
 from jitterscope.events.table import Floats
 from jitterscope.processors.attribute.clock_law import gpu_time, queue
 
-# A layer's numbers. Times are in ms at the reference setting, and a slice is a polynomial in the context.
+# A layer's parameters. Times are in ms at the reference setting; a slice is a polynomial in the context.
 HOST_FIXED, GPU_FIXED, OVERLAP, LOG_SHARPNESS = range(4)
 HOST, CORE, MEMORY = slice(4, 7), slice(7, 10), slice(10, 13)
-NUMBERS = 13
+PARAMETERS = 13
 _CELLS = 2**20
 
 
 def factors(settings: Floats, reference: Floats) -> Floats:
-    """What each of a layer's numbers is multiplied by: a row for each number, a column for each setting."""
+    """The multiplier of each layer parameter: a row for each parameter, a column for each setting."""
     context = np.nan_to_num(settings[:, CONTEXT] / np.maximum(reference[CONTEXT], 1), nan=1)
-    found = np.ones((NUMBERS, len(settings)))
+    found = np.ones((PARAMETERS, len(settings)))
     for terms, clock in ((HOST, CPU), (CORE, GPU), (MEMORY, MEM)):
         found[terms] = (
             np.nan_to_num(reference[clock] / settings[:, clock], nan=1) * np.vander(context, 3, True).T
@@ -43,7 +43,7 @@ class Law:
     reference: Floats
     layers: Floats
     rest_ms: float
-    """What an inference takes beside its layers."""
+    """The time of an inference outside its layers."""
 
     def times_ms(self, settings: Floats) -> Floats:
         """For each setting the latency, the host's and the GPU's time, and the GPU's waits for the host."""

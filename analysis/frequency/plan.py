@@ -18,7 +18,7 @@ MAX_CHOICES = 100_000
 
 
 def worth_measuring(levels: Levels) -> list[dict[str, float]]:
-    """Every corner, and nine settings in which each two axes meet at their ends and middles.
+    """Every corner, and nine settings that pair the low, middle and high levels of every two axes.
 
     >>> [setting["gpu_mhz"] for setting in worth_measuring({"gpu_mhz": range(300, 1101, 100)})]
     [300, 400, 600, 800, 1100]
@@ -38,7 +38,7 @@ def worth_measuring(levels: Levels) -> list[dict[str, float]]:
 
 
 def _at(values: Sequence[float], place: float) -> float:
-    """Time follows a clock's inverse, so places are spread by ratio."""
+    """Time is inverse to the clock, so the levels are chosen on a log scale."""
     logs = np.log1p(values)
     inner = int(np.argmin(abs(logs - logs[0] - place * np.ptp(logs))))
     return values[min(max(inner, 1), len(values) - 2) if 0 < place < 1 and len(values) > 2 else inner]
@@ -46,13 +46,13 @@ def _at(values: Sequence[float], place: float) -> float:
 
 @dataclass(frozen=True)
 class Choices:
-    """Settings to choose among, with what each would take."""
+    """Settings to choose among, with the predicted latency and power of each."""
 
     settings: Floats
     prediction: Prediction
     measured: Mask
     margin: Floats
-    """The latency that only the miss budget's share of inferences exceeds, over the predicted."""
+    """The latency that only the miss budget's share of inferences exceeds, divided by the prediction."""
     power_w: Floats
     """NaN if it was never measured."""
     cost: Floats
@@ -65,25 +65,27 @@ class Choices:
         filled = np.where(np.isnan(settings), points.max(0), settings)
         share = next(index for index, share in enumerate(TAIL_SHARES) if share <= budget * (1 + 1e-9))
         margins = np.array([point.tail[share] for point in model.points])
-        twin = _twins(filled, points)
-        # One setting's few hundred samples say little of its tail, so none is trusted to beat the typical.
-        margin = np.where(twin >= 0, np.maximum(margins[twin], np.median(margins)), np.quantile(margins, 0.9))
+        measured_at = _measured_indices(filled, points)
+        # A few hundred samples estimate a tail poorly, so no setting gets less than the median margin.
+        margin = np.where(
+            measured_at >= 0, np.maximum(margins[measured_at], np.median(margins)), np.quantile(margins, 0.9)
+        )
         found = predictor.at(filled)
-        # A setting that was measured slower than the smooth model has it is taken as measured.
+        # Where the measured latency is above the prediction, use the measured one.
         medians_ms = np.array([point.latency_ms for point in model.points])
-        margin *= np.where(twin >= 0, np.maximum(medians_ms[twin] / found.latency_ms, 1), 1)
-        power_w = _power_w(model, filled, twin)
+        margin *= np.where(measured_at >= 0, np.maximum(medians_ms[measured_at] / found.latency_ms, 1), 1)
+        power_w = _power_w(model, filled, measured_at)
         clocks = np.nansum(filled[:, :CONTEXT] / points.max(0)[:CONTEXT], axis=1)
         cost = np.nan_to_num(power_w) + clocks * (1e-6 if np.isfinite(power_w).all() else 1)
-        return Choices(settings, found, twin >= 0, margin, power_w, cost)
+        return Choices(settings, found, measured_at >= 0, margin, power_w, cost)
 
     @property
     def needs_ms(self) -> Floats:
-        """The deadline that each can be trusted to hold."""
+        """The shortest deadline that each setting meets within the miss budget."""
         return np.where(self.measured, self.prediction.latency_ms, self.prediction.high_ms) * self.margin
 
     def cheapest(self, deadline_ms: float) -> int:
-        """Raises InputError if none holds the deadline."""
+        """Raises InputError if no setting meets the deadline."""
         needs_ms = self.needs_ms
         if not (needs_ms <= deadline_ms).any():
             fastest = int(needs_ms.argmin())
@@ -105,16 +107,16 @@ def thin_tail(model: Model, budget: float) -> list[str]:
     return [text] * (samples * budget < 1)
 
 
-def _twins(settings: Floats, points: Floats) -> np.ndarray:
-    """Each setting's place among the measured ones, or -1."""
+def _measured_indices(settings: Floats, points: Floats) -> np.ndarray:
+    """Each setting's index among the measured ones, or -1."""
     known = np.isfinite(points[0])
     distance, place = KDTree(np.log1p(points[:, known])).query(np.log1p(settings[:, known]), p=np.inf)
     return np.where(distance <= SAME, place, -1)
 
 
-def _power_w(model: Model, settings: Floats, twin: np.ndarray) -> Floats:
-    """As measured; elsewhere a floor, and for each clock a part that follows it and one that follows its
-    cube, as the voltage rises too."""
+def _power_w(model: Model, settings: Floats, measured_at: np.ndarray) -> Floats:
+    """The measured power, or else a fit: a constant, plus a linear and a cubic term for each clock. The
+    cubic term is there because the voltage rises with the clock."""
     points, watts = model.settings(), np.array([point.power_w or np.nan for point in model.points])
     known = np.isfinite(watts)
     if known.sum() < len(model.varying()) + 2:
@@ -125,5 +127,7 @@ def _power_w(model: Model, settings: Floats, twin: np.ndarray) -> Floats:
         return np.column_stack([np.ones(len(rows)), shares, shares**3])
 
     weights = nnls(terms(points[known]) / watts[known, None], np.ones(known.sum()))[0]
-    found: Floats = np.where((twin >= 0) & known[twin], watts[twin], terms(settings) @ weights)
+    found: Floats = np.where(
+        (measured_at >= 0) & known[measured_at], watts[measured_at], terms(settings) @ weights
+    )
     return found

@@ -1,4 +1,4 @@
-"""A model's latency at any setting, with how far to trust it."""
+"""A model's latency at any setting, with its uncertainty."""
 
 from dataclasses import dataclass
 
@@ -13,19 +13,19 @@ from jitterscope.analysis.frequency.model import Model
 from jitterscope.events.table import Floats, Mask
 
 _LEAST_ERROR = 0.015
-"""A few settings that happen to agree with the law do not prove that all will."""
+"""The least error to assume, because a few settings can agree with the law by chance."""
 _LEAST_BETWEEN_ENDS = 0.025
-"""Where only an axis' ends were measured, no left-out setting tests its middle."""
-_BEYOND = 0.25
-"""The doubt that each doubling past the measured range adds, in doublings."""
-_OUTSIDE = 0.02
+"""The same for an axis of two measured values, whose middle cross-validation cannot test."""
+_UNCERTAINTY_PER_DOUBLING = 0.25
+"""The uncertainty that each doubling past the measured range adds, in doublings."""
+_EXTRAPOLATED_FROM = 0.02
 
 
 @dataclass(frozen=True)
 class Prediction:
     latency_ms: Floats
     """The median."""
-    doubt: Floats
+    uncertainty: Floats
     """Half the width of its 95% interval, as a logarithm."""
     extrapolated: Mask
     parts_ms: Floats
@@ -33,11 +33,11 @@ class Prediction:
 
     @property
     def low_ms(self) -> Floats:
-        return self.latency_ms * np.exp(-self.doubt)
+        return self.latency_ms * np.exp(-self.uncertainty)
 
     @property
     def high_ms(self) -> Floats:
-        return self.latency_ms * np.exp(self.doubt)
+        return self.latency_ms * np.exp(self.uncertainty)
 
 
 class Predictor:
@@ -48,7 +48,7 @@ class Predictor:
         least = _LEAST_BETWEEN_ENDS if 2 in map(len, model.levels().values()) else _LEAST_ERROR
         self._spread = stdtrit(len(measured) - 1, 0.975) * max(model.cross_validated_error.rms, least)
         self._varies = measured.max(0) > measured.min(0)
-        self._faces = _faces(np.log1p(measured[:, self._varies]))
+        self._hull = _hull(np.log1p(measured[:, self._varies]))
 
     def at(self, settings: Floats) -> Prediction:
         """An axis that is NaN is taken at the highest value measured."""
@@ -57,14 +57,17 @@ class Predictor:
         shift, unknown = self._misfit.at(settings)
         logs = np.log1p(settings)
         beyond = np.zeros(len(settings))
-        for face in self._faces:
+        for face in self._hull:
             beyond = np.maximum(beyond, logs[:, self._varies] @ face[:-1] + face[-1])
-        # Time may follow an axis that was measured at one value fully, or not at all.
+        # An axis measured at one value has an unknown effect, so any change along it is all uncertainty.
         moved = np.nan_to_num(abs(logs - np.log1p(self._law.reference)))[:, ~self._varies]
-        blind = (moved * (moved > SAME)).sum(1)
-        doubt = np.hypot(self._spread * unknown, _BEYOND * beyond) + blind
+        unmeasured = (moved * (moved > SAME)).sum(1)
+        uncertainty = np.hypot(self._spread * unknown, _UNCERTAINTY_PER_DOUBLING * beyond) + unmeasured
         return Prediction(
-            times_ms[:, 0] * np.exp(shift), np.minimum(doubt, 20), beyond + blind > _OUTSIDE, times_ms[:, 1:]
+            times_ms[:, 0] * np.exp(shift),
+            np.minimum(uncertainty, 20),
+            beyond + unmeasured > _EXTRAPOLATED_FROM,
+            times_ms[:, 1:],
         )
 
     def of_layers(self, settings: Floats, layer: np.ndarray) -> Prediction:
@@ -76,13 +79,13 @@ class Predictor:
             host, gpu, overlap = parts(self._law.layers[[index]], factors(settings[own], self._law.reference))
             latency = alone(host, gpu, overlap)
             times_ms[own] = np.vstack([latency, host, gpu, latency - gpu]).T
-        return Prediction(times_ms[:, 0], whole.doubt, whole.extrapolated, times_ms[:, 1:])
+        return Prediction(times_ms[:, 0], whole.uncertainty, whole.extrapolated, times_ms[:, 1:])
 
     def _complete(self, settings: Floats) -> Floats:
         return np.where(np.isnan(settings), self._law.reference, settings)
 
 
-def _faces(points: Floats) -> Floats:
+def _hull(points: Floats) -> Floats:
     """The convex hull, as rows of an outward normal and an offset."""
     axes = np.eye(points.shape[1])
     box = np.column_stack([np.vstack([axes, -axes]), np.r_[-points.max(0), points.min(0)]])

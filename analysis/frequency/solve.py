@@ -1,7 +1,7 @@
-"""Finds the law's numbers: each layer's by itself, and then what only whole inferences show.
+"""Fits the law's parameters: first each layer's alone, then those that only whole inferences show.
 
-Errors are relative. A few settings cannot fix every number, so each has a weak prior that decides where the
-measurements do not.
+Errors are relative. A few settings cannot determine every parameter, so each has a weak prior, which
+sets its value where the measurements do not.
 """
 
 import itertools
@@ -18,8 +18,8 @@ from jitterscope.analysis.frequency.law import (
     HOST_FIXED,
     LOG_SHARPNESS,
     MEMORY,
-    NUMBERS,
     OVERLAP,
+    PARAMETERS,
     Law,
     alone,
     factors,
@@ -29,12 +29,12 @@ from jitterscope.events.table import Floats
 from jitterscope.processors.attribute.clock_law import queue
 
 _ERROR = 0.01
-"""What a setting's median may be off by. Beyond three times this, a setting loses weight."""
+"""The expected relative error of a setting's median. Past three times this, a setting loses weight."""
 _MOST_SHARPNESS = 16
-_TIMES = np.isin(np.arange(NUMBERS), (OVERLAP, LOG_SHARPNESS), invert=True)
+_TIMES = np.isin(np.arange(PARAMETERS), (OVERLAP, LOG_SHARPNESS), invert=True)
 _STEP = 1e-6
-_WORTH_A_HOST = 1.5
-"""The fall in cost that justifies two more numbers."""
+_HOST_PENALTY = 1.5
+"""The fall in cost that justifies the two extra parameters of a host time."""
 
 
 def solve(
@@ -44,19 +44,22 @@ def solve(
     levels = np.array([len(np.unique(column)) for column in settings.T])
     scale = factors(settings, reference)
     layers = np.array(
-        [_layer(scale, times, levels, near.layers[i] if near else None) for i, times in enumerate(layers_ms)]
+        [
+            _fit_layer(scale, times, levels, near.layers[i] if near else None)
+            for i, times in enumerate(layers_ms)
+        ]
     )
     known = np.isfinite(whole_ms)
     if not known.any() or (len(layers) == 1 and np.isnan(layers_ms[..., 1:]).all()):
         return Law(reference, layers, 0.0)
-    return Law(reference, *_together(layers, scale[:, known], whole_ms[known], levels[CPU] > 1))
+    return Law(reference, *_fit_whole(layers, scale[:, known], whole_ms[known], levels[CPU] > 1))
 
 
-def _layer(scale: Floats, times_ms: Floats, levels: np.ndarray, near: Floats | None) -> Floats:
+def _fit_layer(scale: Floats, times_ms: Floats, levels: np.ndarray, near: Floats | None) -> Floats:
     known = np.isfinite(times_ms)
     longest = np.nan_to_num(times_ms).max(1)
     if not longest.any():
-        return np.zeros(NUMBERS)
+        return np.zeros(PARAMETERS)
     unit = longest[longest > 0].min()
     units, measured = np.where(_TIMES, unit, 1), times_ms.T[known.T] / unit
 
@@ -73,26 +76,26 @@ def _layer(scale: Floats, times_ms: Floats, levels: np.ndarray, near: Floats | N
         starts = (
             [near / units] if near is not None else _starts(centre, with_host and not (has_host or has_gpu))
         )
-        numbers, cost = _least(errors, starts, centre, width, upper)
-        return numbers * units, cost
+        parameters, cost = _minimise(errors, starts, centre, width, upper)
+        return parameters * units, cost
 
     if has_host or (has_latency and (has_gpu or levels[CPU] > 1)):
         return fitted(True)[0]
-    # Nothing measured the host. It may yet set a floor, which is believed if it explains enough.
+    # The host was not measured but may still bound the latency. Keep that fit only if clearly better.
     plain, cost = fitted(False)
-    if not has_latency or cost <= _WORTH_A_HOST:
+    if not has_latency or cost <= _HOST_PENALTY:
         return plain
-    floored, less = fitted(True)
-    return floored if less + _WORTH_A_HOST < cost else plain
+    with_host_fit, cost_with_host = fitted(True)
+    return with_host_fit if cost_with_host + _HOST_PENALTY < cost else plain
 
 
 def _prior(levels: np.ndarray, with_host: bool) -> tuple[Floats, Floats, Floats]:
-    """Each number's centre, width and upper bound, with times as shares of the layer's shortest. A number
-    of no width stays at 0."""
-    centre, width, upper = np.zeros(NUMBERS), np.zeros(NUMBERS), np.full(NUMBERS, np.inf)
+    """Each parameter's centre, width and upper bound, with times as shares of the layer's shortest. A
+    parameter of zero width is fixed at 0."""
+    centre, width, upper = np.zeros(PARAMETERS), np.zeros(PARAMETERS), np.full(PARAMETERS, np.inf)
     powers = np.array([1, 1, 0.2]) * (np.arange(3) < levels[CONTEXT])
     for terms, clock in ((HOST, CPU), (CORE, GPU), (MEMORY, MEM)):
-        # A clock that never varied still sets a floor, but it must show in the measurements.
+        # A constant clock still adds time, but its narrower prior demands more evidence.
         width[terms] = powers * (3 if levels[clock] > 1 or clock == CPU else 0.7)
     width[[GPU_FIXED, HOST_FIXED]] = 1, levels[CPU] > 1
     centre[LOG_SHARPNESS], width[LOG_SHARPNESS], upper[LOG_SHARPNESS] = (
@@ -107,7 +110,7 @@ def _prior(levels: np.ndarray, with_host: bool) -> tuple[Floats, Floats, Floats]
 
 
 def _starts(centre: Floats, host_unknown: bool) -> list[Floats]:
-    """The law has corners, so one start may end on the wrong side of one."""
+    """Several starting points, because the law is not smooth and a fit can end in a local minimum."""
     starts = []
     hosts = (0.1, 0.5, 0.9) if host_unknown else (0.5,)
     for host, (core, memory, sharpness) in itertools.product(hosts, ((0.7, 0.2, 1.5), (0.3, 0.7, 6))):
@@ -117,10 +120,10 @@ def _starts(centre: Floats, host_unknown: bool) -> list[Floats]:
     return starts
 
 
-def _together(layers: Floats, scale: Floats, whole_ms: Floats, cpu_varies: bool) -> tuple[Floats, float]:
+def _fit_whole(layers: Floats, scale: Floats, whole_ms: Floats, cpu_varies: bool) -> tuple[Floats, float]:
     """Fits an overlap and a host time to add to every layer's, and the time outside the layers."""
     unit = float(whole_ms.min())
-    unseen = not layers[:, HOST].any()
+    host_unmeasured = not layers[:, HOST].any()
 
     def changed(more_overlap: float, host_fixed: float, host: float) -> Floats:
         new = layers.copy()
@@ -133,17 +136,17 @@ def _together(layers: Floats, scale: Floats, whole_ms: Floats, cpu_varies: bool)
         found: Floats = np.array(latency) / whole_ms - 1
         return found
 
-    centre = np.array([1.8 if unseen else 1, 0, 0, 0])
-    width = np.array([1, unseen and cpu_varies, unseen, 1], float)
-    starts = [centre + np.array([0, 0.05, host, 0.02]) * width for host in (0.1, 0.9)[: 1 + unseen]]
-    best = _least(errors, starts, centre, width, np.array([2, np.inf, np.inf, np.inf]))[0]
+    centre = np.array([1.8 if host_unmeasured else 1, 0, 0, 0])
+    width = np.array([1, host_unmeasured and cpu_varies, host_unmeasured, 1], float)
+    starts = [centre + np.array([0, 0.05, host, 0.02]) * width for host in (0.1, 0.9)[: 1 + host_unmeasured]]
+    best = _minimise(errors, starts, centre, width, np.array([2, np.inf, np.inf, np.inf]))[0]
     return changed(*best[:3]), float(best[3] * unit)
 
 
-def _least(
+def _minimise(
     errors: Callable[[Floats], Floats], starts: list[Floats], centre: Floats, width: Floats, upper: Floats
 ) -> tuple[Floats, float]:
-    """The best numbers, and their cost. `errors` takes a row of numbers for each trial, for the derivatives."""
+    """The best parameters, and their cost. `errors` takes a row for each trial, to batch the derivatives."""
     free = width > 0
 
     def residuals(trials: Floats) -> Floats:
@@ -169,6 +172,6 @@ def _least(
         )
         for start in starts
     ]
-    best, numbers = min(fits, key=lambda fit: fit.cost), np.zeros(len(free))
-    numbers[free] = best.x
-    return numbers, float(best.cost)
+    best, parameters = min(fits, key=lambda fit: fit.cost), np.zeros(len(free))
+    parameters[free] = best.x
+    return parameters, float(best.cost)

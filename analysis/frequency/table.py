@@ -22,7 +22,7 @@ from jitterscope.events.table import Floats, Mask
 _OTHER_NAMES = {"gpu_mhz": "sm_mhz", "mem_mhz": "emc_mhz"}
 _TIMES = ("latency", "host", "gpu")
 _MOST = 1e9
-"""No clock in MHz, context or time in ms is larger, or nearer to zero than its inverse."""
+"""A clock in MHz, a context or a time in ms is valid between the inverse of this and this."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _fits(columns: Collection[str]) -> bool:
 
 
 def tables_in(path: Path) -> list[Path]:
-    """The frequency tables that a path stands for; none if it stands for traces."""
+    """The frequency tables at a path; none if the path holds traces."""
     if not path.is_dir():
         return [path] if not path.is_file() or _is_table(path) or not reader_at(path) else []
     return [each for each in sorted(path.rglob("*")) if each.is_file() and _is_table(each)]

@@ -26,14 +26,14 @@ def measurements(recording: Recording, settings: Settings, where: str) -> tuple[
             f"{where}: it has no clock telemetry; put a telemetry table, or the log of nvidia-smi or "
             "tegrastats, beside the traces, and give both"
         )
-    # The rank that works longest sets the pace, so its clocks are the step's.
+    # The rank that works longest determines the step time, so use its clocks.
     own_ns = np.nan_to_num(figures[..., StepField.TIME] - figures[..., StepField.WAIT])
     figures = figures[np.arange(len(figures)), own_ns.argmax(1)]
     clocks = np.full((len(figures), 4), np.nan)
     clocks[:, [GPU, MEM]] = figures[:, [StepField.SM_MHZ, StepField.MEM_MHZ]].round()
     times_ms = _times_ms(figures, sample.paced)
     known = clocks[:, [GPU, MEM] if (clocks[:, MEM] > 0).any() else [GPU]]
-    # A step in which a clock changed shows a mean that no other step has.
+    # A step in which a clock changed has a mean clock that no other step shares, so it is dropped.
     place = distinct(clocks)[1]
     kept = (known > 0).all(1) & (times_ms[:, 0] > 0) & (np.bincount(place)[place] >= _LEAST_STEPS)
     if not kept.any():

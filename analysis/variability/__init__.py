@@ -1,1 +1,1 @@
-"""Why the same work takes different times. `front.variability` is the way in."""
+"""Why the same work takes different times. The entry point is `front.variability`."""

@@ -6,48 +6,48 @@ import numpy as np
 
 from jitterscope.events.table import Floats
 
-_MOST_SPANS, _ROWS_A_KNOT = 12, 20
-_STIFFNESS = (0.03, 0.3, 3, 30, 300, 1e6)
+_MOST_SPANS, _ROWS_PER_KNOT = 12, 20
+_PENALTIES = (0.03, 0.3, 3, 30, 300, 1e6)
 _BLOCK_ROWS = 8192
 
 
 @dataclass(frozen=True)
 class Additive:
-    level: float
+    intercept: float
     knots: list[Floats]
     heights: list[Floats]
 
     @classmethod
     def fit(cls, x: Floats, y: Floats) -> "Additive":
-        """Broken lines, drawn toward straight ones as far as generalised cross-validation advises.
+        """Piecewise linear curves, penalised toward straight lines as generalised cross-validation chooses.
 
         >>> x = np.arange(100.0)[:, None]
         >>> Additive.fit(x, 3 * x[:, 0] + 1).predict(np.array([[10.5]])).round(3).tolist()
         [32.5]
         """
-        level, rows = float(y.mean()), len(y)
-        spans = int(np.clip(rows // (_ROWS_A_KNOT * max(x.shape[1], 1)), 2, _MOST_SPANS))
-        knots, y = [_knots(column, spans) for column in x.T], y - level
+        intercept, rows = float(y.mean()), len(y)
+        spans = int(np.clip(rows // (_ROWS_PER_KNOT * max(x.shape[1], 1)), 2, _MOST_SPANS))
+        knots, y = [_knots(column, spans) for column in x.T], y - intercept
         ends = np.cumsum([0, *map(len, knots)])
-        gram, moment, bend = np.zeros((ends[-1],) * 2), np.zeros(ends[-1]), np.zeros((ends[-1],) * 2)
+        gram, moment, curvature = np.zeros((ends[-1],) * 2), np.zeros(ends[-1]), np.zeros((ends[-1],) * 2)
         for begin in range(0, rows, _BLOCK_ROWS):
             basis = _basis(x[begin : begin + _BLOCK_ROWS], knots, ends)
             gram += basis.T @ basis
             moment += basis.T @ y[begin : begin + _BLOCK_ROWS]
         for own, begin, end in zip(knots, ends, ends[1:], strict=False):
             line = np.linalg.qr(np.column_stack([np.ones(len(own)), own - own.mean()]))[0]
-            bend[begin:end, begin:end] = np.eye(len(own)) - line @ line.T
+            curvature[begin:end, begin:end] = np.eye(len(own)) - line @ line.T
         fits = []
-        for stiffness in _STIFFNESS:
-            inverse = np.linalg.inv(gram + stiffness * bend + 1e-5 * np.eye(len(gram)))
+        for penalty in _PENALTIES:
+            inverse = np.linalg.inv(gram + penalty * curvature + 1e-5 * np.eye(len(gram)))
             heights = inverse @ moment
             error = max(y @ y - 2 * heights @ moment + heights @ gram @ heights, 0)
             fits.append((error / max(rows - 1.4 * np.sum(inverse * gram), 1e-3) ** 2, heights))
-        return cls(level, knots, np.split(min(fits, key=lambda fit: fit[0])[1], ends[1:-1]))
+        return cls(intercept, knots, np.split(min(fits, key=lambda fit: fit[0])[1], ends[1:-1]))
 
     def predict(self, x: Floats) -> Floats:
-        """Level beyond the values that it was fitted to."""
-        y = np.full(len(x), self.level)
+        """The curves are constant outside the range that they were fitted to."""
+        y = np.full(len(x), self.intercept)
         for column, knots, heights in zip(x.T, self.knots, self.heights, strict=False):
             y += np.interp(column, knots, heights)
         return y
@@ -55,7 +55,7 @@ class Additive:
 
 def _knots(column: Floats, spans: int) -> Floats:
     """At even quantiles, and closer in the tails, where the few bad runs are."""
-    tails = [share for share in (0.02, 0.004) if share * len(column) >= _ROWS_A_KNOT]
+    tails = [share for share in (0.02, 0.004) if share * len(column) >= _ROWS_PER_KNOT]
     shares = [*np.linspace(0, 1, spans + 1), *tails, *(1 - share for share in tails)]
     return np.unique(np.sort(column)[np.rint(np.array(shares) * (len(column) - 1)).astype(int)])
 

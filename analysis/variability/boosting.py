@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 Batch = tuple[NDArray[np.float32], NDArray[np.float32]]
 """Inputs and labels, the labels with a spread near 1: gradient-based sampling mixes in a fixed hessian."""
 
-_MOST_TREES, _PATIENCE = 200, 5
+_MOST_TREES, _EARLY_STOPPING_ROUNDS = 200, 5
 _LEAST_GAIN = 0.005
 _PARAMETERS = {
     "tree_method": "hist",
@@ -25,7 +25,7 @@ _PARAMETERS = {
     "min_child_weight": 5,
     "base_score": 0.0,
     "seed": 0,
-    "nthread": 1,  # folds run side by side instead, which leaves every sum in one order
+    "nthread": 1,  # folds run in parallel instead, which keeps the sums reproducible
     "verbosity": 0,
 }
 
@@ -42,7 +42,7 @@ def device() -> str | None:
     if not xgboost.build_info().get("USE_CUDA"):
         return "cpu"
     try:
-        with warnings.catch_warnings(action="ignore"):  # with no GPU it warns, and takes the CPU
+        with warnings.catch_warnings(action="ignore"):  # with no GPU it warns, and uses the CPU
             rows = xgboost.DMatrix(np.eye(2), label=[0, 1], nthread=1)
             probe = xgboost.train({"device": "cuda", "nthread": 1, "verbosity": 0}, rows, 1)
     except xgboost.core.XGBoostError:
@@ -56,8 +56,8 @@ def device_for(*, paged: bool) -> str | None:
     return "cpu" if paged and device() == "cuda" and not importlib.util.find_spec("cupy") else device()
 
 
-def boost(batches: Callable[[], Iterator[Batch]], check: Batch, cache_in: Path | None) -> Any:
-    """The trees that lower the error on `check`, or None if none do.
+def boost(batches: Callable[[], Iterator[Batch]], validation: Batch, cache_in: Path | None) -> Any:
+    """The trees that lower the error on `validation`, or None if none do.
 
     With `cache_in`, the binned rows stay on disk there, and `batches` must give the same ones each time.
     """
@@ -66,27 +66,29 @@ def boost(batches: Callable[[], Iterator[Batch]], check: Batch, cache_in: Path |
     where = device_for(paged=cache_in is not None)
     if cache_in is None:
         ((x, y),) = batches()
-        return _train(xgboost.QuantileDMatrix(x, y, nthread=1), check, {"device": where, "subsample": 0.5})
+        return _train(
+            xgboost.QuantileDMatrix(x, y, nthread=1), validation, {"device": where, "subsample": 0.5}
+        )
     with tempfile.TemporaryDirectory(dir=cache_in) as folder:
         rows = xgboost.ExtMemQuantileDMatrix(_pages(batches, folder, where), nthread=1)
         try:
-            return _train(rows, check, {"device": where, "subsample": 0.1})
+            return _train(rows, validation, {"device": where, "subsample": 0.1})
         finally:
-            del rows  # it removes its own files, and must find them
+            del rows  # it deletes its own files, so it must go before the folder does
 
 
-def _train(rows: Any, check: Batch, parameters: dict[str, Any]) -> Any:
+def _train(rows: Any, validation: Batch, parameters: dict[str, Any]) -> Any:
     import xgboost
 
     trees = xgboost.train(
         _PARAMETERS | parameters,
         rows,
         _MOST_TREES,
-        evals=[(xgboost.DMatrix(*check, nthread=1), "check")],
-        callbacks=[xgboost.callback.EarlyStopping(rounds=_PATIENCE, min_delta=1e-4)],
+        evals=[(xgboost.DMatrix(*validation, nthread=1), "check")],
+        callbacks=[xgboost.callback.EarlyStopping(rounds=_EARLY_STOPPING_ROUNDS, min_delta=1e-4)],
         verbose_eval=False,
     )
-    if trees.best_score**2 > (1 - _LEAST_GAIN) * np.mean(check[1].astype(float) ** 2):
+    if trees.best_score**2 > (1 - _LEAST_GAIN) * np.mean(validation[1].astype(float) ** 2):
         return None
     kept = trees[: trees.best_iteration + 1]
     kept.set_param({"device": "cpu", "nthread": 1})  # the rows to predict are few, and in host memory

@@ -1,4 +1,4 @@
-"""A part of a table of runs, read by the rules of every other table, but quickly where cells are plain."""
+"""A part of a table of runs, parsed like every other table, with a fast path for plain numbers."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,7 +15,7 @@ from jitterscope.collectors.reading.sheet import Sheet
 from jitterscope.events.errors import InputError
 from jitterscope.events.table import Floats, Mask
 
-_TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _SUMMARY = r"^\W*((grand |sub)?totals?|sum|average|mean)\W*$"
 
 
@@ -47,8 +47,8 @@ class Cells(Sheet):
         values = self._parsed(cells, column) if _is_text(cells.type) else _floats(cells)
         return np.where(np.abs(values) < 1e100, values, np.nan)
 
-    def word(self, column: str) -> str | None:
-        """One of its cells, if the column holds words more than numbers."""
+    def text_example(self, column: str) -> str | None:
+        """An example cell if the column holds more text than numbers, and else None."""
         codes, texts = self.labels(column)
         blank = np.array(
             [column_key(text) in ("", "n_a", "na", "nan", "null", "none", "inf") for text in texts]
@@ -94,7 +94,7 @@ class Cells(Sheet):
 
     def _number(self, text: str, column: str) -> float:
         number = numbers.parse(text, self._mark(text, whole=False), column)
-        return _TRUTHS.get(text.strip().lower(), np.nan) if number is None else float(number)
+        return _BOOLEANS.get(text.strip().lower(), np.nan) if number is None else float(number)
 
 
 def _is_text(kind: pa.DataType) -> bool:

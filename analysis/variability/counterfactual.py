@@ -1,4 +1,4 @@
-"""What the target would have been with a driver held fixed, and how much of its variance that takes away."""
+"""What the target would have been with a driver held fixed, and how much of its variance that removes."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from jitterscope.analysis.variability.mechanism import Mechanism, Pages
 from jitterscope.events.table import Floats, Ints
 
 Cut = tuple[int, tuple[int, ...]]
-"""A driver, and those of its children that see it held fixed."""
+"""A driver, and those of its children for which it is held fixed."""
 
 _RESAMPLES, _MOST_CLUSTERS = 1000, 1000
 
@@ -19,7 +19,7 @@ class Fold:
     targets: Floats
     """By cut, the target of each held-out row."""
     common: Floats
-    """By cut, its weight on rows that every fold is given: the folds differ there by their fits alone."""
+    """By cut, its weight on rows that all folds share, so that differences come from the fits alone."""
     residual: Floats
     additive_residual: Floats
     fitted_rows: int
@@ -44,13 +44,13 @@ def run_fold(
     residuals = {node: rows[:, node] - mechanism.predict(rows) for node, mechanism in mechanisms.items()}
     targets = []
     for driver, children in cuts_of(graph):
-        world, changed = rows.copy(), set[int]()
+        intervened, changed = rows.copy(), set[int]()
         for node, mechanism in mechanisms.items():
             if node in children or changed.intersection(mechanism.parents):
-                world[:, driver] = typical[driver] if node in children else rows[:, driver]
-                world[:, node] = mechanism.predict(world) + residuals[node]
+                intervened[:, driver] = typical[driver] if node in children else rows[:, driver]
+                intervened[:, node] = mechanism.predict(intervened) + residuals[node]
                 changed.add(node)
-        targets.append(world[:, 0].copy())
+        targets.append(intervened[:, 0].copy())
     found, target = np.reshape(targets, (-1, len(rows))), mechanisms[0]
     return Fold(
         found[:, :count],

@@ -1,7 +1,7 @@
 """A trace or a table as pieces that any worker can turn into rows.
 
-The input alone decides where pieces and pages begin. A shard is a run of pieces, and what the pages give
-is added up in their order, so that no figure depends on the number of shards or workers.
+Only the input determines where pieces and pages begin. A shard is a sequence of pieces, and the pages'
+results are added in order, so that no figure depends on the number of shards or workers.
 """
 
 import difflib
@@ -38,7 +38,7 @@ class Page:
     values: Floats
     """A row each: the target, then the drivers, with NaN for what is missing."""
     shown: Floats
-    """The same in the user's units, where the mechanisms take others."""
+    """The same in the user's units, for columns that are transformed before fitting."""
     ids: Ints
     id_names: list[str]
     time: Floats
@@ -70,14 +70,14 @@ class Dataset:
     """The target, then the drivers."""
     id: str | None
     rows: int
-    """At least as many as it has."""
+    """An upper bound on the number of rows."""
     pieces: list[Piece]
     losses: Losses = field(default_factory=Losses)
     time: str | None = None
     shapes: list[ShapeKey] | None = None
     """None for a table."""
     span_ns: int = 0
-    worded: list[str] = field(default_factory=list)
+    text_columns: list[str] = field(default_factory=list)
     """Columns that would be drivers, if they held numbers."""
 
 

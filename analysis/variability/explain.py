@@ -30,34 +30,42 @@ def explain(
 ) -> Explanation:
     """Rows of one `cluster`, such as a GPU's runs, are not taken as independent.
 
-    With `pages` each fold is fitted to its own, and else to the rows of the other folds.
+    With `pages` each fold is fitted to its own pages, and else to the rows of the other folds.
     """
     names, rng, screening = graph.columns, np.random.default_rng(0), Screening(rows)
     for column in screening.effects(graph):
         del graph.edges[column, 0]
         graph.add(0, column, "data")
-    twin = _twins(rows)
-    lot = rng.permutation(twin.max() + 1)[twin]
+    row_id = _row_ids(rows)
+    shuffled_id = rng.permutation(row_id.max() + 1)[row_id]
     distinct, cluster = np.unique(cluster, return_inverse=True)
-    cluster = rng.permutation(len(distinct))[cluster] if len(distinct) >= _LEAST_CLUSTERS else lot
-    # Trees can know a GPU by its usual temperature. So they must prove themselves on other
-    # clusters, and a mechanism checks them on its last rows.
-    order = np.lexsort((lot, cluster))
-    rows, cluster, lot = rows[order], cluster[order], lot[order]
-    few = np.argsort(lot, kind="stable")
-    tested = np.sort(few[:_TEST_ROWS])
-    _add_direct_edges(graph, rows[tested], lot[tested] % _TEST_FOLDS, workers)
+    cluster = rng.permutation(len(distinct))[cluster] if len(distinct) >= _LEAST_CLUSTERS else shuffled_id
+    # Trees can memorise a GPU by its usual temperature, so they must be validated on other clusters.
+    # A mechanism validates on its last rows, hence the sort by cluster.
+    order = np.lexsort((shuffled_id, cluster))
+    rows, cluster, shuffled_id = rows[order], cluster[order], shuffled_id[order]
+    shuffled = np.argsort(shuffled_id, kind="stable")
+    tested = np.sort(shuffled[:_TEST_ROWS])
+    _add_direct_edges(graph, rows[tested], shuffled_id[tested] % _TEST_FOLDS, workers)
     weigh = partial(
-        _weigh, graph, rows, lot % FOLDS, cluster, rows[few[:_COMMON_ROWS]], pages, workers, progress
+        _weigh,
+        graph,
+        rows,
+        shuffled_id % FOLDS,
+        cluster,
+        rows[shuffled[:_COMMON_ROWS]],
+        pages,
+        workers,
+        progress,
     )
     found, fit = weigh()
-    # Such a driver helped the fit as a stand-in for something else, and moves nothing when it is held fixed.
-    while idle := [
+    # These drivers improved the fit only as proxies: holding them fixed changes nothing. Remove them.
+    while proxies := [
         driver
         for driver in graph.parents(0)
-        if graph.edges[driver, 0] == "data" and abs(_settled(found[driver, (0,)]) or 0) < LEAST_WEIGHT
+        if graph.edges[driver, 0] == "data" and abs(_denoised(found[driver, (0,)]) or 0) < LEAST_WEIGHT
     ]:
-        for driver in idle:
+        for driver in proxies:
             del graph.edges[driver, 0]
         found, fit = weigh()
     return Explanation(
@@ -66,7 +74,9 @@ def explain(
             key=lambda influence: (-influence.weight, influence.name),
         ),
         edges=[
-            Edge(names[cause], names[effect], basis, basis != "data", _settled(found.get((cause, (effect,)))))
+            Edge(
+                names[cause], names[effect], basis, basis != "data", _denoised(found.get((cause, (effect,))))
+            )
             for (cause, effect), basis in sorted(graph.edges.items())
         ],
         effects=[names[column] for column in sorted(graph.descendants(0))],
@@ -75,7 +85,7 @@ def explain(
         notes=[
             f"{names[a]} and {names[b]} seem tied through {names[0]} alone, so one may be its effect; "
             f"if so, say which, as in --edges '{names[0]}>{names[b]}'."
-            for a, b in screening.doubts(graph)[:3]
+            for a, b in screening.ambiguous_pairs(graph)[:3]
         ],
     )
 
@@ -112,32 +122,34 @@ def _weigh(
     return dict(zip(cuts, (table.round(4) + 0.0).tolist(), strict=True)), fit
 
 
-def _twins(rows: Floats) -> Ints:
-    """Equal rows share a number, and so a fold: a repeated run is no fair test of a fit that has seen it."""
+def _row_ids(rows: Floats) -> Ints:
+    """Equal rows share a number, and so a fold: a fit must not be tested on a copy of a training row."""
     mixed = np.zeros(len(rows), np.uint64)
     for column in rows.T:
         mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15) + column.copy().view(
             np.uint64
         )
-    distinct, twin = np.unique(mixed, return_inverse=True)
-    # Coarse values are equal by chance.
-    return twin if len(distinct) > len(rows) / 4 and len(np.unique(rows[:, 0])) > 20 else np.arange(len(rows))
+    distinct, row_id = np.unique(mixed, return_inverse=True)
+    # With few distinct values, equal rows are coincidences and not copies.
+    return (
+        row_id if len(distinct) > len(rows) / 4 and len(np.unique(rows[:, 0])) > 20 else np.arange(len(rows))
+    )
 
 
 def _add_direct_edges(graph: Graph, rows: Floats, fold: Ints, workers: Workers) -> None:
     """A driver that acts through others acts directly too, if the held-out error is clearly worse without it."""
-    sides = [(rows[fold != k], rows[fold == k]) for k in range(_TEST_FOLDS) if (fold != k).any()]
+    splits = [(rows[fold != k], rows[fold == k]) for k in range(_TEST_FOLDS) if (fold != k).any()]
     assumed = graph.parents(0)
     kept = [driver for driver in graph.drivers() if driver not in assumed]
     while kept:
         trials = [kept, *([other for other in kept if other != driver] for driver in kept)]
-        tasks = [partial(_errors, *side, assumed + trial) for trial in trials for side in sides]
+        tasks = [partial(_errors, *side, assumed + trial) for trial in trials for side in splits]
         errors = np.concatenate(list(workers.run(tasks))).reshape(len(trials), -1)
-        losses = errors[1:] - errors[0]
-        least = np.maximum(LEAST_WEIGHT * rows[:, 0].var(), 2 * losses.std(axis=1) / np.sqrt(len(rows)))
-        if (losses.mean(axis=1) > least).all():
+        extra_errors = errors[1:] - errors[0]
+        least = np.maximum(LEAST_WEIGHT * rows[:, 0].var(), 2 * extra_errors.std(axis=1) / np.sqrt(len(rows)))
+        if (extra_errors.mean(axis=1) > least).all():
             break
-        kept.pop(int((losses.mean(axis=1) / least).argmin()))
+        kept.pop(int((extra_errors.mean(axis=1) / least).argmin()))
     for driver in kept:
         graph.add(driver, 0, "data")
 
@@ -146,8 +158,8 @@ def _errors(training: Floats, held_out: Floats, parents: list[int]) -> Floats:
     return np.asarray((held_out[:, 0] - Mechanism.fit(training, 0, parents).predict(held_out)) ** 2)
 
 
-def _settled(found: list[float] | None) -> float | None:
-    """A fit to noise adds variance when it is taken out; that is no influence."""
+def _denoised(found: list[float] | None) -> float | None:
+    """The weight, with a slightly negative one as 0, because that comes from fitting noise."""
     if found is None:
         return None
     return 0.0 if found[0] < 0 and found[2] > -2 * LEAST_WEIGHT else found[0]
@@ -156,16 +168,16 @@ def _settled(found: list[float] | None) -> float | None:
 def _influence(graph: Graph, driver: int, found: dict[Cut, list[float]], screening: Screening) -> Influence:
     children = max((cut[1] for cut in found if cut[0] == driver), key=len)
     whole = found[driver, children]
-    weight, low, high = _settled(whole) or 0.0, whole[1], whole[2]
-    paths = {child: abs(_settled(found[driver, (child,)]) or 0) for child in children}
+    weight, low, high = _denoised(whole) or 0.0, whole[1], whole[2]
+    paths = {child: abs(_denoised(found[driver, (child,)]) or 0) for child in children}
     taken = [child for child in children if paths[child] >= min(LEAST_WEIGHT, max(paths.values()))]
     through = [child for child in taken if child]
     role: Role = "direct" if not through else "both" if 0 in taken else "indirect"
     if abs(weight) < LEAST_WEIGHT and max(paths.values()) < LEAST_WEIGHT:
         role, through = "none", []
         acting = [cut[0] for cut, each in found.items() if cut[0] != driver and each[1] > LEAST_WEIGHT]
-        nearest = max(acting, key=lambda other: abs(screening.plain[driver, other]), default=None)
-        if nearest and min(screening.plain[0, driver], screening.plain[driver, nearest]) > 0.3:
+        nearest = max(acting, key=lambda other: abs(screening.correlation[driver, other]), default=None)
+        if nearest and min(screening.correlation[0, driver], screening.correlation[driver, nearest]) > 0.3:
             role, through = "linked", [nearest]
     elif all(each[1] <= 0 <= each[2] for cut, each in found.items() if cut[0] == driver):
         role = "unclear"

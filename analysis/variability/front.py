@@ -12,7 +12,8 @@ import msgspec
 from jitterscope.analysis.variability import boosting, inputs
 from jitterscope.analysis.variability.dataset import Question
 from jitterscope.analysis.variability.graph import parse_edges
-from jitterscope.analysis.variability.result import Explanation, Variability
+from jitterscope.analysis.variability.page import page
+from jitterscope.analysis.variability.result import Explanation, Lines, Result
 from jitterscope.analysis.variability.scan import scan
 from jitterscope.analysis.variability.study import Modeller, Study, together
 from jitterscope.analysis.variability.workers import Local, connected
@@ -25,6 +26,18 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FIT_ROWS = 2_000_000
+
+
+class Variability(Result, kw_only=True, dict=True):
+    """A result that can also draw its page."""
+
+    def with_lines(self, lines: list[Lines]) -> "Variability":
+        self.__dict__["_lines"] = lines  # not a field, so that it stays out of the JSON
+        return self
+
+    def to_html(self) -> str:
+        """One page that needs no network."""
+        return page(self, self.__dict__.get("_lines") or [Lines()] * len(self.traces))
 
 
 def variability(
@@ -51,21 +64,21 @@ def variability(
     named = drivers.split(",") if isinstance(drivers, str) else drivers
     declared = parse_edges([edges] if isinstance(edges, str) else edges)
     question = Question(target, tuple(filter(None, map(str.strip, named))), tuple(declared), id)
-    local, tell = Local(workers), progress or (lambda doing, done, total: None)
+    local, report = Local(workers), progress or (lambda doing, done, total: None)
     try:
         with scratch_folder() as scratch:
             studies = []
             paths = [_path(source, scratch / f"table-{index}") for index, source in enumerate(sources, 1)]
             with connected(scheduler, local) as scanners:
                 for dataset in inputs.datasets(
-                    paths, question, comm_patterns, scratch, partial(tell, "Reading")
+                    paths, question, comm_patterns, scratch, partial(report, "Reading")
                 ):
-                    scanned = scan(dataset, scanners, shards, fit_rows, scratch, partial(tell, "Scanning"))
+                    scanned = scan(dataset, scanners, shards, fit_rows, scratch, partial(report, "Scanning"))
                     dataset.pieces.clear()
                     studies.append(Study(dataset, scanned, question))
             # A forked process cannot use its parent's GPU.
             fitters = Local(1) if boosting.device() == "cuda" else local
-            return _conclude(studies, Modeller(question, fitters, partial(tell, "Fitting")))
+            return _conclude(studies, Modeller(question, fitters, partial(report, "Fitting")))
     except OSError as error:
         raise InputError(
             f"cannot work in {error.filename or tempfile.gettempdir()}: {error.strerror or error}; "
@@ -73,14 +86,14 @@ def variability(
         ) from None
 
 
-def _path(source: "str | os.PathLike[str] | pd.DataFrame", spare: Path) -> Path:
+def _path(source: "str | os.PathLike[str] | pd.DataFrame", copy_path: Path) -> Path:
     if isinstance(source, str | os.PathLike):
         return Path(source)
     if not hasattr(source, "to_parquet"):
         raise TypeError(f"a source must be a path or a DataFrame, not {type(source).__name__}")
     mixed = {column: "string" for column, kind in source.dtypes.items() if kind == "object"}
-    source.astype(mixed).rename(columns=str).to_parquet(spare, index=False, row_group_size=2**17)
-    return spare
+    source.astype(mixed).rename(columns=str).to_parquet(copy_path, index=False, row_group_size=2**17)
+    return copy_path
 
 
 def _conclude(studies: list[Study], model: Modeller) -> Variability:

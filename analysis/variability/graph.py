@@ -32,7 +32,7 @@ class Graph:
 
     @classmethod
     def assumed(cls, columns: Sequence[str], declared: Sequence[tuple[int, int]]) -> "Graph":
-        """The user's edges, then those of a GPU that do not gainsay them; any other driver acts on the target."""
+        """The user's edges, then the known GPU edges that make no cycle. Other drivers act on the target."""
         graph = cls(columns)
         for cause, effect in declared:
             if not graph.add(cause, effect, "declared"):

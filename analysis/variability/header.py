@@ -9,7 +9,7 @@ _DELIMITERS = "\t;,| "
 
 
 def find_header(head: bytes, wanted: str | None) -> Header | None:
-    """The line that names the columns, under the delimiter that cuts the most lines alike."""
+    """The line that names the columns, with the delimiter that gives the most lines of equal width."""
     readings = [header for header in headers(head) if len(header.columns) > 1]
     widths = Counter((header.delimiter, len(header.columns)) for header in readings)
     for delimiter, width in sorted(

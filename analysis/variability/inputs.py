@@ -48,7 +48,7 @@ def datasets(
 
 
 def _groups(paths: list[Path]) -> list[list[Path]]:
-    """Each path stands alone, but the rank files of a folder are one trace, and loose telemetry joins all."""
+    """Each path is a group, but a folder's rank files are one, and telemetry files are added to all."""
     telemetry = [path for path in paths if path.is_file() and reads_telemetry(reader_at(path))]
     found: dict[tuple[Path, bool], list[Path]] = {}
     for path in paths:

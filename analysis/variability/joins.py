@@ -1,4 +1,4 @@
-"""What went on around each kernel. Copies share no id with kernels, so all is joined by GPU and time."""
+"""What else ran around each kernel. Copies share no id with kernels, so the join is by GPU and time."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ _OVERLAPS = {
 
 @dataclass(frozen=True)
 class Surroundings:
-    """All that a run of kernels needs of the rest of its capture."""
+    """What a sequence of kernels needs from the rest of its capture."""
 
     work: Events
     free_ns: Ints
@@ -38,7 +38,7 @@ class Surroundings:
 
 class Context:
     def __init__(self, work: Events, events: Events) -> None:
-        self._work, self._reach_ns = work, np.maximum.accumulate(work.end_ns)
+        self._work, self._latest_end_ns = work, np.maximum.accumulate(work.end_ns)
         ends = np.where(np.isin(work.kind, _OVERLAPS["kernel_overlap"]), work.end_ns, NO_TIME)
         free_ns = np.maximum.accumulate(np.append(NO_TIME, ends[:-1]))
         self._free_ns = np.where(free_ns == NO_TIME, work.start_ns[0], free_ns)
@@ -53,7 +53,7 @@ class Context:
         begin_ns = min(free_ns[0], work.start_ns[rows[0]])
         end_ns = work.start_ns[rows[-1]] + longest_ns
         near = work[
-            np.searchsorted(self._reach_ns, begin_ns) : np.searchsorted(work.start_ns, end_ns, "right")
+            np.searchsorted(self._latest_end_ns, begin_ns) : np.searchsorted(work.start_ns, end_ns, "right")
         ]
         readings = {}
         for gauge, (time_ns, values) in self._readings.items():
@@ -77,7 +77,7 @@ def join(kernels: Events, usual_ns: Floats, around: Surroundings) -> dict[str, F
         "copied_bytes": np.maximum(by_start - before, 0),
         "launch_delay_ns": np.where(launched, np.maximum(start_ns - kernels.launch_ns, 0), np.nan),
     }
-    # Over its usual duration, not its own: a kernel that ran long would meet more work for that alone.
+    # Use the usual duration: with its own, a slow kernel would overlap more work just by being slow.
     window_ns = np.maximum(usual_ns, 1).astype(np.int64)
     for column, kinds in _OVERLAPS.items():
         others = work[np.isin(work.kind, kinds)]

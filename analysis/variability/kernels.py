@@ -31,11 +31,11 @@ from jitterscope.events.table import Events, Floats, Ints
 
 TARGET = "deviation"
 PAGE_KERNELS = 2**15
-_GRAIN_NS = 1000
-"""Added to each duration: some profilers count in microseconds, and then 1 against 2 is no doubling."""
+_RESOLUTION_NS = 1000
+"""Added to each duration, so that rounding to microseconds does not make 2 against 1 look twice as slow."""
 _OUTCOMES = (TARGET, "distance_ns", "duration_ns")
 DEVICE = "device"
-"""In a page, the number of the GPU. `device_offsets` gives what that stands for."""
+"""In a page, the GPU's number. It is replaced by its `device_offsets` value before fitting."""
 _COLUMNS = [*_OUTCOMES, *joins.CONTEXT, *joins.TELEMETRY, DEVICE]
 _BEFORE_DEVICE = ("sm_mhz", "mem_mhz", "processes")
 
@@ -59,8 +59,8 @@ class KernelsPiece:
         kernels, (calls, mean_ns, mean_log) = self.kernels, self.usual
         comm = np.isin(kernels.kind, (Kind.COLLECTIVE, Kind.P2P))
         kept = ~comm & (calls > 1)
-        deviation = np.log(kernels.duration_ns + _GRAIN_NS) - mean_log
-        found = joins.join(kernels, np.exp(mean_log) - _GRAIN_NS, self.around) | {
+        deviation = np.log(kernels.duration_ns + _RESOLUTION_NS) - mean_log
+        found = joins.join(kernels, np.exp(mean_log) - _RESOLUTION_NS, self.around) | {
             TARGET: np.round(deviation, 9),
             "distance_ns": np.abs(kernels.duration_ns - mean_ns),
             "duration_ns": kernels.duration_ns,
@@ -78,8 +78,8 @@ class KernelsPiece:
             "duration": Tally.of(self.shape, mean_ns),
             "shard": Tally.of(shard.astype(np.int64), shown[0]),
         }
-        aside = Counter(communication=int(comm.sum()), lone_shape=int((~comm & ~kept).sum()))
-        yield Page(values.T, shown.T, np.zeros_like(shape), [self.gpu], shard, shape, tallies, +aside)
+        excluded = Counter(communication=int(comm.sum()), lone_shape=int((~comm & ~kept).sum()))
+        yield Page(values.T, shown.T, np.zeros_like(shape), [self.gpu], shard, shape, tallies, +excluded)
 
 
 def has_column(name: str) -> bool:
@@ -100,7 +100,8 @@ def dataset(name: str, where: str, recording: Recording, question: Question) -> 
     for capture, shape in zip(captures, shapes, strict=True):
         duration = capture.events.duration_ns[_is_kernel(capture.events)]
         sums += [
-            np.bincount(shape, each, len(keys)) for each in (None, duration, np.log(duration + _GRAIN_NS))
+            np.bincount(shape, each, len(keys))
+            for each in (None, duration, np.log(duration + _RESOLUTION_NS))
         ]
     sums[1:] /= sums[0]
     origins, span_ns = _end_to_end(captures)
@@ -126,7 +127,7 @@ def dataset(name: str, where: str, recording: Recording, question: Question) -> 
 def device_offsets(columns: Sequence[str], rows: Floats, gpus: int) -> Floats:
     """How much slower each GPU is than its clocks and its other processes explain.
 
-    Without this driver a slow GPU's loss would go to whatever else sets it apart, such as never waiting.
+    Without this driver, a slow GPU's extra time is blamed on any other trait of it, such as never waiting.
     """
     known = rows[:, [index for index, column in enumerate(columns) if index and column in _BEFORE_DEVICE]]
     rest = rows[:, 0] - Additive.fit(known, rows[:, 0]).predict(known)
@@ -156,7 +157,7 @@ def _shapes(capture: Capture, keys: dict[ShapeKey, int]) -> Ints:
 
 
 def _end_to_end(captures: Sequence[Capture]) -> tuple[list[int], int]:
-    """What each capture's time counts from, and the longest span. Hosts' clocks are never compared."""
+    """Each capture's time origin, and the longest span. Hosts' clocks are never compared."""
     elapsed: Counter[SourceKey] = Counter()
     origins = []
     for capture in captures:
@@ -175,7 +176,7 @@ def _gpu_names(sources: Sequence[Source]) -> dict[SourceKey, str]:
 
 
 def _within_shape(values: Floats, shape: Ints) -> Floats:
-    """Less their shape's mean: what every call of a shape has in common cannot make its calls differ."""
+    """The values minus their shape's mean, because what all calls share cannot explain their differences."""
     known = ~np.isnan(values)
     means = np.bincount(shape, np.where(known, values, 0)) / np.maximum(np.bincount(shape, known), 1)
     return np.round(values - means[shape], 9)

@@ -13,7 +13,7 @@ from jitterscope.analysis.variability.additive import Additive
 from jitterscope.events.table import Floats
 
 _CURVE_ROWS, _LEAST_TO_BOOST = 40_000, 150
-_CHECK_SHARE, _MOST_TO_CHECK = 0.2, 20_000
+_VALIDATION_SHARE, _MOST_VALIDATION_ROWS = 0.2, 20_000
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Pages:
             yield rows[~np.isnan(rows).any(axis=1)]
 
     def __len__(self) -> int:
-        """With those that lack a value."""
+        """Includes the rows with missing values, which iteration leaves out."""
         return sum(len(np.load(path, mmap_mode="r")) for path in self.paths)
 
 
@@ -54,11 +54,11 @@ class Mechanism:
                 yield page, np.random.default_rng(index).random(len(page))
 
         def split() -> Iterator[tuple[Floats, Floats]]:
-            """Rows to grow trees on, and rows to check them on: in memory, the last."""
-            share = min(_CHECK_SHARE, _MOST_TO_CHECK / total)
+            """Training rows and validation rows. In memory the last rows validate; on disk, random ones."""
+            share = min(_VALIDATION_SHARE, _MOST_VALIDATION_ROWS / total)
             for page, draw in drawn():
-                check = (draw if isinstance(rows, Pages) else np.arange(total) / total) >= 1 - share
-                yield page[~check], page[check]
+                validation = (draw if isinstance(rows, Pages) else np.arange(total) / total) >= 1 - share
+                yield page[~validation], page[validation]
 
         few, count = [], 0
         for page, draw in drawn():
@@ -80,7 +80,7 @@ class Mechanism:
 
         trees = boosting.boost(
             lambda: (batch(page) for page, _ in split() if len(page)),
-            batch(np.concatenate([check for _, check in split()])),
+            batch(np.concatenate([validation for _, validation in split()])),
             rows.paths[0].parent if isinstance(rows, Pages) else None,
         )
         return replace(plain, scale=scale, trees=trees)

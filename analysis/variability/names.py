@@ -58,7 +58,7 @@ def is_time(column: str) -> bool:
 
 
 def is_label(column: str) -> bool:
-    """Whether its numbers only name or date a row, so that it is no driver unless the user says so."""
+    """Whether it only identifies or dates a row. Such a column is a driver only if the user names it."""
     key = column_key(column)
     return key in _IDS or is_time(column) or bool(_LABEL.fullmatch(key))
 

@@ -6,7 +6,7 @@ from jitterscope.analysis.page import charts
 from jitterscope.analysis.page.frame import asset, frame, script_data, table, text
 from jitterscope.analysis.variability import wording
 from jitterscope.analysis.variability.drawing import causal_graph
-from jitterscope.analysis.variability.result import Explanation, Influence, Lines, Part, Variability
+from jitterscope.analysis.variability.result import Explanation, Influence, Lines, Part, Result
 from jitterscope.analysis.wording import in_full
 from jitterscope.events.text import listed, printable
 
@@ -17,7 +17,7 @@ _LEGEND = (
 )
 
 
-def page(result: Variability, lines: Sequence[Lines]) -> str:
+def page(result: Result, lines: Sequence[Lines]) -> str:
     parts, what = result.traces, wording.subject(result.target, result.traces[0])
     names, several = listed([part.name for part in parts]), len(parts) > 1
     columns = [_column(part, own, result.target, several) for part, own in zip(parts, lines, strict=True)]

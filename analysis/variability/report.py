@@ -7,14 +7,14 @@ from rich.text import Text
 from jitterscope.analysis.terminal import details, table
 from jitterscope.analysis.text import counted
 from jitterscope.analysis.variability import wording
-from jitterscope.analysis.variability.result import Explanation, Part, Variability
+from jitterscope.analysis.variability.result import Explanation, Part, Result
 from jitterscope.events.text import printable
 
-_BAR, _MOST_OUTLIERS, _MOST_SHAPES, _MOST_ABREAST = 20, 10, 5, 5
+_BAR, _MOST_OUTLIERS, _MOST_SHAPES, _MOST_COLUMNS = 20, 10, 5, 5
 _LEVELS = "▁▂▃▄▅▆▇█"
 
 
-def report(result: Variability) -> RenderableType:
+def report(result: Result) -> RenderableType:
     what, parts = wording.subject(result.target, result.traces[0]), result.traces
     shown: list[RenderableType] = [_text(wording.headline(result, what), "bold")]
     if len(parts) == 1:
@@ -27,8 +27,8 @@ def report(result: Variability) -> RenderableType:
     else:
         shown += [_text(f"{len(parts)} together, {result.rows:,} rows."), "", *_drivers(result)]
         shown += [*(_text(note, "dim") for note in result.notes), _text("Side by side", "bold")]
-        for begin in range(0, len(parts), _MOST_ABREAST):
-            shown += [_abreast(parts[begin : begin + _MOST_ABREAST]), ""]
+        for begin in range(0, len(parts), _MOST_COLUMNS):
+            shown += [_side_by_side(parts[begin : begin + _MOST_COLUMNS]), ""]
         for part in parts:
             shown += [_text(f"{part.name}: {wording.scope(part)}.", "bold underline"), *_part(part), ""]
     return Group(*shown)
@@ -66,7 +66,7 @@ def _drivers(found: Explanation) -> list[RenderableType]:
     ]
 
 
-def _abreast(parts: list[Part]) -> Table:
+def _side_by_side(parts: list[Part]) -> Table:
     shown = table("driver")
     for part in parts:
         shown.add_column(_text(part.name), justify="right", overflow="fold")

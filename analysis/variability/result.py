@@ -12,7 +12,7 @@ Basis = Literal["known", "declared", "default", "data"]
 class Influence(msgspec.Struct, frozen=True):
     name: str
     weight: float
-    """The share of the target's variance that goes when the driver is held at its median."""
+    """The share of the target's variance that is removed when the driver is held at its median."""
     interval: tuple[float, float]
     role: Role
     through: list[str]
@@ -55,7 +55,7 @@ class Outlier(msgspec.Struct, frozen=True):
     trace: str
     rows: int
     ratio: float | None
-    """Over the usual: a GPU's median, a kernel's coefficient of variation, a shard's distance."""
+    """Relative to the usual value: a GPU's median, a kernel's coefficient of variation, a shard's distance."""
     summary: str
 
 
@@ -113,7 +113,7 @@ class Lines:
     """The axes that hold the logarithm of a ratio."""
 
 
-class Variability(Explanation, kw_only=True, dict=True):
+class Result(Explanation, kw_only=True):
     """The explanation of all the traces together, and each one's own in `traces`."""
 
     schema: int = 1
@@ -124,15 +124,5 @@ class Variability(Explanation, kw_only=True, dict=True):
     skipped: dict[str, int]
     warnings: list[str]
 
-    def with_lines(self, lines: list[Lines]) -> "Variability":
-        self.__dict__["_lines"] = lines  # no field, so that it stays out of the JSON
-        return self
-
     def to_json(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self))
-
-    def to_html(self) -> str:
-        """One page that needs no network."""
-        from jitterscope.analysis.variability.page import page
-
-        return page(self, self.__dict__.get("_lines") or [Lines()] * len(self.traces))

@@ -9,7 +9,7 @@ import numpy as np
 
 from jitterscope.analysis.variability import names
 from jitterscope.analysis.variability.dataset import Dataset, Page, Question, choose_drivers, find_column
-from jitterscope.analysis.variability.table_file import ParquetPart, TableFile, TextPart, glance
+from jitterscope.analysis.variability.table_file import ParquetPart, TableFile, TextPart, first_rows
 from jitterscope.collectors.reading.delimited import column_key
 from jitterscope.collectors.reading.guarded import reading
 from jitterscope.events.errors import InputError
@@ -59,8 +59,8 @@ def dataset(name: str, where: str, tables: Sequence[TableFile], question: Questi
     times = [column for column in every if names.is_time(column) and column != target]
     with reading(first.file.path):
         looked = list(dict.fromkeys(asked + usual + times))
-        cells = glance(parts[0][1], looked) if parts else None
-        words = {column: cells.word(column_key(column)) if cells else None for column in looked}
+        cells = first_rows(parts[0][1], looked) if parts else None
+        words = {column: cells.text_example(column_key(column)) if cells else None for column in looked}
     for column in asked:
         if words[column] is not None:
             hint = "; to compare its values, give it as --id" * (column != target)
@@ -72,7 +72,7 @@ def dataset(name: str, where: str, tables: Sequence[TableFile], question: Questi
         (column for column in times if not words[column] or isinstance(parts[0][1], ParquetPart)), None
     )
     made = Dataset(name, where, columns, id, sum(part.rows for _, part in parts), [], time=time)
-    made.worded = [column for column in usual if words[column]]
+    made.text_columns = [column for column in usual if words[column]]
     for table, part in parts:
         own = {c: find_column(c, table.columns, str(table.file.path)) for c in [*columns, id, time] if c}
         made.pieces.append(

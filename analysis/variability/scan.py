@@ -22,7 +22,7 @@ _SPILL_ROWS = 2**17
 
 @dataclass
 class Sample:
-    """Rows drawn evenly, in their order; all of them, for a small dataset."""
+    """A uniform random sample of the rows, in their order; all of them, for a small dataset."""
 
     values: Floats
     shown: Floats
@@ -43,7 +43,7 @@ class Sample:
 
 @dataclass
 class Digest:
-    """What a worker hands back of one page."""
+    """What a worker returns for one page."""
 
     rows: int
     sample: Sample
@@ -78,7 +78,7 @@ def scan(
     progress: Callable[[int, int], None],
 ) -> Scan:
     pieces, width, rows = list(enumerate(dataset.pieces)), len(dataset.columns), max(dataset.rows, 1)
-    # A fold's quarter of the rest must outnumber the sample's three quarters to be worth fitting to.
+    # Use pages on disk only if each fold gets more rows from them than it would from the sample.
     paged = min(rows - SAMPLE_ROWS, fit_rows) > (FOLDS - 1) * SAMPLE_ROWS
     shares = (
         (SAMPLE_ROWS / rows, (SAMPLE_ROWS + fit_rows) / rows) if paged else (FOLDS * SAMPLE_ROWS / rows, 0)
@@ -93,17 +93,17 @@ def scan(
     spill = _Spill(Path(tempfile.mkdtemp(dir=scratch)))
     for done, digests in enumerate(workers.run([partial(_digest_shard, run, shares) for run in runs]), 1):
         for digest in digests:
-            samples.append(_absorb(whole, digest))
+            samples.append(_add_digest(whole, digest))
             spill.add(digest.training)
         progress(done, count)
     whole.sample, whole.pages = Sample.join(samples), spill.finish() if paged else []
     return whole
 
 
-def _absorb(whole: Scan, digest: Digest) -> Sample:
+def _add_digest(whole: Scan, digest: Digest) -> Sample:
     sample, ids = digest.sample, digest.tallies.pop("id")
-    crowded = len(whole.tallies["id"].places) > MAX_IDS
-    sample.ids = np.zeros_like(sample.ids) if crowded else whole.tallies["id"].add(ids)[sample.ids]
+    too_many_ids = len(whole.tallies["id"].places) > MAX_IDS
+    sample.ids = np.zeros_like(sample.ids) if too_many_ids else whole.tallies["id"].add(ids)[sample.ids]
     sample.position = sample.position + whole.rows
     for name, tally in digest.tallies.items():
         whole.tallies[name].add(tally)
@@ -142,7 +142,7 @@ def _digest(page: Page, draw: Floats, shares: tuple[float, float]) -> Digest:
 
 
 class _Spill:
-    """Deals rows out to the folds, in files of a page each."""
+    """Assigns rows to the folds at random, and writes them in files of a page each."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -157,7 +157,7 @@ class _Spill:
     def finish(self) -> list[list[Path]]:
         if sum(map(len, self._waiting)):
             rows, self._waiting = np.concatenate(self._waiting), []
-            # In turn would give a fold every fourth row, and so only one GPU of four.
+            # Round-robin would give a fold every fourth row, which may be only one GPU of four.
             fold = np.random.default_rng(len(self._pages[0])).integers(FOLDS, size=len(rows))
             for index, pages in enumerate(self._pages):
                 pages.append(self._folder / f"{index}-{len(pages)}.npy")

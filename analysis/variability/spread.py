@@ -29,14 +29,16 @@ def by_gpu(dataset: Dataset, scan: Scan) -> tuple[list[Gpu], list[Outlier]]:
     within = float(np.median(tally.sd[repeated])) if repeated.any() else 0.0
     slow = excess > 3.5 * 1.25 * np.maximum(tally.sd, within) / np.sqrt(tally.rows)
     slow &= excess > (np.log(1.05) if logs else within / 2)
-    # Quartiles of a few GPUs say little.
-    plainly = np.abs(np.log(ratios)) > np.log(1.1) if ratios is not None else excess > 3 * within
-    slow &= (badness > _fence(badness)) | (plainly & (len(badness) < _FEW_GPUS))
+    # The quartiles of a few GPUs are unreliable, so a plain threshold also applies to them.
+    over_threshold = np.abs(np.log(ratios)) > np.log(1.1) if ratios is not None else excess > 3 * within
+    slow &= (badness > _tukey_fence(badness)) | (over_threshold & (len(badness) < _FEW_GPUS))
     gpus, outliers = [], []
     for name, at in sorted(tally.places.items(), key=lambda item: (-badness[item[1]], str(item[0]))):
         ratio = None if ratios is None else round(float(ratios[at]), 4)
         label = f"{dataset.id} {name}" if str(name).lstrip("-").isdigit() else str(name) or "(blank)"
-        gpus.append(Gpu(label, int(tally.rows[at]), _short(tally.median[at]), _short(tally.sd[at]), ratio))
+        gpus.append(
+            Gpu(label, int(tally.rows[at]), _rounded(tally.median[at]), _rounded(tally.sd[at]), ratio)
+        )
         if slow[at] and name:
             how = f"{ratio:.2f} times the usual" if ratio else f"against the usual {sign * usual:.4g}"
             summary = (
@@ -47,7 +49,7 @@ def by_gpu(dataset: Dataset, scan: Scan) -> tuple[list[Gpu], list[Outlier]]:
 
 
 def by_shape(dataset: Dataset, scan: Scan) -> tuple[list[Shape], list[Outlier]]:
-    """Those that ran more than once, by the time that their spread amounts to; those that wait come last."""
+    """Shapes that ran more than once, by total distance from their mean. Communication comes last."""
     tally, shapes = scan.tallies["shape"], []
     rows, sd, magnitude, mean_ns = tally.rows, tally.sd, tally.magnitude, scan.tallies["duration"].mean
     for code, key in enumerate(dataset.shapes or ()):
@@ -65,7 +67,7 @@ def by_shape(dataset: Dataset, scan: Scan) -> tuple[list[Shape], list[Outlier]]:
     if not judged:
         return shapes, []
     cvs, total_ns = np.array([shape.cv for shape in judged]), sum(shape.distance_ns for shape in judged)
-    fence, usual = max(_fence(cvs), 0.05), float(np.median(cvs))
+    fence, usual = max(_tukey_fence(cvs), 0.05), float(np.median(cvs))
     return shapes, [
         Outlier(
             "kernel",
@@ -88,7 +90,7 @@ def over_time(dataset: Dataset, scan: Scan) -> tuple[list[Shard], list[Outlier]]
         edges = [duration(dataset.span_ns * index / TIME_SHARDS) for index in range(TIME_SHARDS + 1)]
         tally, labels, centre = scan.tallies["shard"], [*map("{} to {}".format, edges, edges[1:])], 0.0
     shards = [
-        Shard(label, int(tally.rows[at]), _short(tally.median[at] + centre), _short(tally.magnitude[at]))
+        Shard(label, int(tally.rows[at]), _rounded(tally.median[at] + centre), _rounded(tally.magnitude[at]))
         if (at := tally.places.get(index)) is not None
         else Shard(label, 0, 0.0, 0.0)
         for index, label in enumerate(labels)
@@ -103,7 +105,7 @@ def over_time(dataset: Dataset, scan: Scan) -> tuple[list[Shard], list[Outlier]]
         if usual
         else Outlier("shard", shard.name, dataset.name, shard.rows, None, "varies, where most do not")
         for shard in sorted(judged, key=lambda shard: -shard.distance)
-        if shard.distance > max(_fence(distances), usual * max(1.5, 1 + 5 / np.sqrt(shard.rows)))
+        if shard.distance > max(_tukey_fence(distances), usual * max(1.5, 1 + 5 / np.sqrt(shard.rows)))
         and (summary := f"strays {shard.distance / (usual or 1):.1f} times as far as usual")
     ]
 
@@ -113,7 +115,7 @@ def _table_shards(dataset: Dataset, scan: Scan) -> tuple[Tally, list[str], float
     sample = scan.sample
     timed = bool(np.isfinite(sample.time).mean() > 0.5 and np.nanmin(sample.time) < np.nanmax(sample.time))
     time = sample.time if timed else sample.position + 1.0
-    if np.nanmedian(time) > 1e9:  # among dates, 0 and -1 stand for none
+    if np.nanmedian(time) > 1e9:  # among dates, 0 and -1 mean a missing value
         time = np.where(time > 0, time, np.nan)
     target, time = sample.values[np.isfinite(time), 0], time[np.isfinite(time)]
     count = int(np.clip(len(time) // _LEAST_SHARD_ROWS, 1, TIME_SHARDS))
@@ -121,15 +123,17 @@ def _table_shards(dataset: Dataset, scan: Scan) -> tuple[Tally, list[str], float
     shard, centre = np.searchsorted(starts, time, "right") - 1, float(np.median(target))
     ends = [time[shard == index].max() for index in range(len(starts))]
     labels = [
-        f"{dataset.time} {_moment(start)} to {_moment(end)}" if timed else f"rows {start:,.0f} to {end:,.0f}"
+        f"{dataset.time} {_time_label(start)} to {_time_label(end)}"
+        if timed
+        else f"rows {start:,.0f} to {end:,.0f}"
         for start, end in zip(starts, ends, strict=True)
     ]
     return Tally.of(shard, target - centre), labels, centre
 
 
-def _moment(value: float) -> str:
+def _time_label(value: float) -> str:
     """
-    >>> _moment(1_591_118_862), _moment(1_591_118_862e9), _moment(12.5)
+    >>> _time_label(1_591_118_862), _time_label(1_591_118_862e9), _time_label(12.5)
     ('2020-06-02 17:27:42Z', '2020-06-02 17:27:42Z', '12.5')
     """
     for unit in (1, 1e3, 1e6, 1e9):
@@ -138,10 +142,10 @@ def _moment(value: float) -> str:
     return f"{value:.12g}"
 
 
-def _fence(values: Floats) -> float:
+def _tukey_fence(values: Floats) -> float:
     low, high = np.quantile(values, [0.25, 0.75])
     return float(high + 1.5 * (high - low))
 
 
-def _short(value: float) -> float:
+def _rounded(value: float) -> float:
     return float(f"{value:.7g}")

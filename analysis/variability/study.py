@@ -1,4 +1,4 @@
-"""One scanned dataset: which of its columns can be used, and what they say."""
+"""One scanned dataset: which of its columns can be used, and the results for it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from jitterscope.events.errors import InputError
 from jitterscope.events.table import Floats, Ints
 from jitterscope.events.text import listed, short_name
 
-LEAST_ROWS, _ROWS_A_DRIVER = 30, 5
+LEAST_ROWS, _ROWS_PER_DRIVER = 30, 5
 _MOST_MISSING = 0.3
 _LINES, _WORST_SHARE, _ALWAYS_DRAWN = 2000, 0.05, 20
 _LEFT_OUT = {
@@ -56,12 +56,12 @@ class Study:
         self._used = [0]
         self.sample = scan.sample
         if not scan.rows and scan.skipped["no_target"]:
-            raise InputError(f"{dataset.where}: {self._flaw(0)}")
-        self.obstacle = self._too_few(scan.rows) or self._flaw(0) or self._choose_columns(question)
-        if self.obstacle and (dataset.shapes is None or question != Question()):
-            raise InputError(f"{dataset.where}: {self.obstacle}")
+            raise InputError(f"{dataset.where}: {self._column_error(0)}")
+        self.unusable = self._too_few(scan.rows) or self._column_error(0) or self._choose_columns(question)
+        if self.unusable and (dataset.shapes is None or question != Question()):
+            raise InputError(f"{dataset.where}: {self.unusable}")
         self._lookups: dict[int, Floats] = {}
-        if dataset.shapes is not None and kernels.DEVICE in self.columns and not self.obstacle:
+        if dataset.shapes is not None and kernels.DEVICE in self.columns and not self.unusable:
             column, values = dataset.columns.index(kernels.DEVICE), self.sample.values
             offsets = kernels.device_offsets(self.columns, values[:, self._used], int(scan.most[column]) + 1)
             values[:, column] = self.sample.shown[:, column] = offsets[values[:, column].astype(np.int64)]
@@ -81,13 +81,13 @@ class Study:
 
     def part(self, model: Modeller) -> Part:
         dataset, scan = self.dataset, self.scan
-        if self.obstacle:
-            found = Explanation(notes=[f"There is no causal graph: {self.obstacle}."])
+        if self.unusable:
+            found = Explanation(notes=[f"There is no causal graph: {self.unusable}."])
         else:
             pages = [Pages(paths, self._used, self._lookups) for paths in scan.pages]
             found = model(self.columns, *self.rows(self.columns), pages if all(scan.pages) else ())
-        (gpus, slow), (shapes, erratic) = spread.by_gpu(dataset, scan), spread.by_shape(dataset, scan)
-        shards, stormy = spread.over_time(dataset, scan)
+        (gpus, slow), (shapes, outlier_shapes) = spread.by_gpu(dataset, scan), spread.by_shape(dataset, scan)
+        shards, outlier_shards = spread.over_time(dataset, scan)
         found.notes += self.notes
         return Part(
             **msgspec.structs.asdict(found),
@@ -95,16 +95,16 @@ class Study:
             kind="table" if dataset.shapes is None else "kernels",
             rows=scan.rows,
             id=dataset.id,
-            outliers=slow + erratic + stormy,
+            outliers=slow + outlier_shapes + outlier_shards,
             gpus=gpus,
             shapes=shapes,
             shards=shards,
         )
 
     def lines(self, part: Part) -> Lines:
-        """An even draw, and the very worst rows."""
+        """Rows at even quantiles of the target, and the worst rows."""
         sample, columns = self.sample, self.dataset.columns
-        if self.obstacle:
+        if self.unusable:
             return Lines()
         order = np.argsort(names.worse(columns[0]) * sample.values[:, 0], kind="stable")
         even = np.linspace(0, len(order) - 1, min(_LINES, len(order))).astype(int)
@@ -131,7 +131,7 @@ class Study:
                 Path(dataset.where), f"skipped {rows} {_LEFT_OUT[reason].format(dataset.columns[0])}"
             )
             dataset.losses.skipped[reason] += skipped[reason]
-        aside = [
+        excluded = [
             f"{skipped[reason]:,} {words}"
             for reason, words in (
                 ("communication", "that communicate, as they mostly wait for other ranks"),
@@ -139,8 +139,8 @@ class Study:
             )
             if skipped[reason]
         ]
-        if aside:
-            self.notes.append(f"Kernels set aside: {'; '.join(aside)}.")
+        if excluded:
+            self.notes.append(f"Kernels set aside: {'; '.join(excluded)}.")
         if len(self.scan.tallies["id"].places) > MAX_IDS:
             self.notes.append(
                 f"{dataset.id} has over {MAX_IDS:,} values, the limit, so they are not compared."
@@ -150,21 +150,22 @@ class Study:
         columns, scan = self.dataset.columns, self.scan
         asked, sparse = {column_key(name) for name in question.named()}, []
         for index, column in enumerate(columns[1:], 1):
-            flaw = self._flaw(index)
-            if column_key(column) in asked and flaw:
-                return flaw
-            if column_key(column) in asked or (not flaw and scan.missing[index] <= _MOST_MISSING * scan.rows):
+            error = self._column_error(index)
+            if column_key(column) in asked and error:
+                return error
+            if column_key(column) in asked or (
+                not error and scan.missing[index] <= _MOST_MISSING * scan.rows
+            ):
                 self._used.append(index)
-            elif not flaw:
+            elif not error:
                 sparse.append(column)
         if sparse:
             self.notes.append(f"Too often missing to be used, unless named in --drivers: {listed(sparse)}.")
-        if worded := listed(self.dataset.worded):
-            self.notes.append(f"Not numeric, and so no drivers: {worded}.")
+        if text_columns := listed(self.dataset.text_columns):
+            self.notes.append(f"Not numeric, and so no drivers: {text_columns}.")
         if len(self._used) == 1 and self.dataset.shapes is None:
-            cause = f"; not numeric: {worded}" * bool(worded) + f"; often missing: {listed(sparse)}" * bool(
-                sparse
-            )
+            cause = f"; not numeric: {text_columns}" * bool(text_columns)
+            cause += f"; often missing: {listed(sparse)}" * bool(sparse)
             return f"no other numeric column varies, so nothing can explain {columns[0]!r}{cause}"
         if len(self._used) == 1:
             return "the trace has no copies, launches, overlap or telemetry that vary"
@@ -180,14 +181,14 @@ class Study:
         )
 
     def _too_few(self, rows: int) -> str | None:
-        least = max(LEAST_ROWS, _ROWS_A_DRIVER * len(self._used))
+        least = max(LEAST_ROWS, _ROWS_PER_DRIVER * len(self._used))
         if rows >= least:
             return None
         if self.dataset.shapes is None:
             return f"too few rows: {rows} can be used to explain {self.dataset.columns[0]!r}, and it takes {least}"
         return f"too few rows: {rows} compute kernels repeat a shape, and it takes {least}"
 
-    def _flaw(self, index: int) -> str | None:
+    def _column_error(self, index: int) -> str | None:
         column, least, most = self.dataset.columns[index], self.scan.least[index], self.scan.most[index]
         if least > most:
             return f"the column {column!r} holds no numbers"
@@ -200,7 +201,7 @@ class Study:
 
 def together(studies: Sequence[Study], model: Modeller) -> Explanation:
     """One graph for all, from the columns that they share and an equal number of rows of each at most."""
-    usable = [study for study in studies if not study.obstacle]
+    usable = [study for study in studies if not study.unusable]
     shared = [
         column
         for column in (usable[0].columns if usable else ())

@@ -1,4 +1,4 @@
-"""A CSV or Parquet file of any size, as parts that can be read apart from each other."""
+"""A CSV or Parquet file of any size, as parts that can be read independently."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from jitterscope.events.errors import InputError
 
 PAGE_ROWS = 2**17
 PAGE_BYTES = 2**22
-_GLANCE_ROWS = 2000
+_FIRST_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,9 @@ class TableFile:
         return list(_text_parts(path, self._header, self.file.cut_off) if self._header else _row_groups(path))
 
 
-def glance(part: TextPart | ParquetPart, columns: Sequence[str]) -> Cells | None:
+def first_rows(part: TextPart | ParquetPart, columns: Sequence[str]) -> Cells | None:
     """Its first rows."""
-    return next((cells for cells, _ in part.read(columns, _GLANCE_ROWS)), None)
+    return next((cells for cells, _ in part.read(columns, _FIRST_ROWS)), None)
 
 
 def _row_groups(path: Path) -> Iterator[ParquetPart]:
@@ -120,7 +120,7 @@ def _text_parts(path: Path, header: Header, cut_off: bool) -> Iterator[TextPart]
 
 
 def _whole_rows(block: bytes, newline: bytes) -> int:
-    """Where the last line ends that is not inside quotes. After a stray quote, none is: then any will do."""
+    """The end of the last line outside quotes. If a stray quote leaves none, the end of the last line."""
     end = last = block.rfind(newline) + 1
     quotes = block.count(b'"', 0, end) if b'"' in block else 0
     while quotes % 2 and end > max(last - 2**16, 0):

@@ -41,7 +41,7 @@ class Tally:
         )
 
     def add(self, other: "Tally") -> Ints:
-        """Returns where the other's groups are in this. The median becomes the mean of the pages' medians."""
+        """Returns the indices here of the other's groups. The median becomes the mean of the pages' medians."""
         at = np.array([self.places.setdefault(key, len(self.places)) for key in other.places], np.int64)
         self.figures = np.pad(self.figures, ((0, 0), (0, len(self.places) - self.figures.shape[1])))
         ours, theirs = self.figures[:, at], other.figures

@@ -1,4 +1,4 @@
-"""Who does the work: this process, a few local ones, or a Dask cluster. Results come in the tasks' order."""
+"""Runs tasks in this process, in local processes or on a Dask cluster. Results keep the tasks' order."""
 
 import logging
 import os
@@ -35,7 +35,7 @@ class Local:
             return
         pool = process_pool(count)
         try:
-            yield from (future.result() for future in _ahead(map(pool.submit, tasks), 3 * count))
+            yield from (future.result() for future in _prefetched(map(pool.submit, tasks), 3 * count))
         except futures.BrokenExecutor:
             raise InputError("a worker was killed, perhaps for want of memory; try fewer --workers") from None
         finally:
@@ -43,7 +43,7 @@ class Local:
 
 
 class Cluster:
-    """Tasks change nothing, so the scheduler may give those of a dead worker to another."""
+    """Tasks have no side effects, so the scheduler may rerun those of a dead worker on another."""
 
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
@@ -51,7 +51,7 @@ class Cluster:
     def run(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
         submitted = (self._client.submit(_call, task, pure=False) for task in tasks)
         try:
-            for future in _ahead(submitted, 3 * max(self._threads(), 2)):
+            for future in _prefetched(submitted, 3 * max(self._threads(), 2)):
                 yield self._result(future)
         except InputError:
             raise
@@ -65,7 +65,7 @@ class Cluster:
         return sum(self._client.nthreads().values())
 
     def _result(self, future: Any) -> Any:
-        staffed = time.monotonic()
+        worker_seen = time.monotonic()
         while True:
             try:
                 return future.result(timeout=1)
@@ -73,8 +73,8 @@ class Cluster:
                 if future.status == "error":
                     raise
                 if self._threads():
-                    staffed = time.monotonic()
-                elif time.monotonic() - staffed > PATIENCE_S:
+                    worker_seen = time.monotonic()
+                elif time.monotonic() - worker_seen > PATIENCE_S:
                     raise InputError(
                         f"the Dask cluster at {self._address} has had no worker for {PATIENCE_S} s"
                     ) from None
@@ -105,8 +105,8 @@ def _call(task: Callable[[], T]) -> T:
     return task()
 
 
-def _ahead(items: Iterable[T], count: int) -> Iterator[T]:
-    """Draws only `count` items before they are asked for, which bounds the results that wait in memory."""
+def _prefetched(items: Iterable[T], count: int) -> Iterator[T]:
+    """Takes at most `count` items in advance, which bounds the results that wait in memory."""
     drawn: deque[T] = deque()
     for item in items:
         drawn.append(item)

@@ -23,19 +23,19 @@ class _Step(NamedTuple):
     number: int
     layers: list[int | str]
     counts: Any
-    """This rank's for each of `layers`, and then if it is live the group's for every layer."""
+    """This rank's counts for each of `layers`, followed with `live` by the group's for every layer."""
     copied: Any
     """The CUDA event after which `counts` may be read, if any."""
 
 
 class RoutingRecorder:
-    """Counts each expert's tokens on the device, and has a thread pass them on once they have been copied.
+    """Counts each expert's tokens on the device. A thread writes the counts once they reach the host.
 
     Each call of `model` is a step. With `auto_step=False` you end each one with `step()`, as is right for
     microbatches. Among several ranks, each writes a file of its own, with its rank in the name.
 
     With `live`, the ranks of the expert-parallel `group` (by default all) add up their counts once a step, and
-    tell the daemon through the collector. They must then all take the same steps.
+    report to the daemon through the collector. They must then all take the same steps.
     """
 
     def __init__(
@@ -57,11 +57,11 @@ class RoutingRecorder:
         self._mask: Any = None
         self._inside, self._closed, self._next = False, False, 0
         self._arguments = list(inspect.signature(model.forward).parameters)
-        self._live, self._group, self._place = live, group, _place(group)
+        self._live, self._group, self._rank_and_size = live, group, _rank_and_size(group)
         sizes = {router.experts for router in self._routers.values()}
-        if live and (len(sizes) > 1 or min(sizes) % self._place[1]):
+        if live and (len(sizes) > 1 or min(sizes) % self._rank_and_size[1]):
             raise ValueError(
-                f"layers of {sorted(sizes)} experts do not divide alike among {self._place[1]} ranks; "
+                f"layers of {sorted(sizes)} experts do not divide alike among {self._rank_and_size[1]} ranks; "
                 "give the expert-parallel process group as `group`"
             )
         labels: dict[str, int | str | None] = {
@@ -79,13 +79,13 @@ class RoutingRecorder:
             self._file = self.path.open("w", newline="", encoding="utf-8")
             self._file.write(",".join(["step", "layer", "expert", "tokens", *self._labels]) + "\n")
         self._waiting: queue.Queue[_Step | None] = queue.Queue(_MOST_WAITING_STEPS)
-        self._writer = threading.Thread(target=self._pass_on_all, name="jitterscope-routing", daemon=True)
+        self._writer = threading.Thread(target=self._write_steps, name="jitterscope-routing", daemon=True)
         self._writer.start()
         self._handles = [model.register_forward_pre_hook(self._enter, with_kwargs=True)]
         for layer, router in self._routers.items():
             self._handles += router.watch(partial(self._count, layer))
         self._handles.append(model.register_forward_hook(self._leave, always_call=True))
-        if auto_step:  # not after an exception, when the other ranks would not join in
+        if auto_step:  # not after an exception, as the other ranks would not join the all-reduce
             self._handles.append(model.register_forward_hook(lambda *_: self.step()))
         atexit.register(self.close)
 
@@ -119,7 +119,7 @@ class RoutingRecorder:
             )
 
     def _capturing(self) -> bool:
-        """Our work would become part of the CUDA graph, and waiting for it would fail."""
+        """During a CUDA graph capture, the counting would become part of the graph, and waiting would fail."""
         cuda = self._torch.cuda
         return bool(cuda.is_initialized() and cuda.is_current_stream_capturing())
 
@@ -131,14 +131,14 @@ class RoutingRecorder:
         self._inside, self._mask = False, None
 
     def _count(self, layer: int | str, chosen: Any) -> None:
-        # Outside the model's call, it is gradient checkpointing that runs the layer again.
+        # A call outside the model's forward is gradient checkpointing's rerun, and must not count twice.
         if not self._inside or self._capturing():
             return
-        tokens = tally(chosen, self._routers[layer].experts, self._real(chosen.shape[:-1].numel()))
+        tokens = tally(chosen, self._routers[layer].experts, self._unpadded(chosen.shape[:-1].numel()))
         self._counts[layer] = self._counts[layer] + tokens if layer in self._counts else tokens
         self._unseen.discard(layer)
 
-    def _real(self, tokens: int) -> Any:
+    def _unpadded(self, tokens: int) -> Any:
         if (mask := self._mask) is None:
             return None
         if getattr(mask, "ndim", 0) == 2 and 0 < tokens <= mask.numel() and tokens % len(mask) == 0:
@@ -159,7 +159,7 @@ class RoutingRecorder:
         if live:
             none = torch.zeros(first.experts, dtype=torch.long, device=device)
             parts.append(torch.cat([counts.get(layer, none) for layer in self._routers]))
-            if self._place[1] > 1:
+            if self._rank_and_size[1] > 1:
                 torch.distributed.all_reduce(parts[-1], group=self._group)
         self._waiting.put(_Step(number, list(counts), *self._to_host(torch.cat(parts))))
 
@@ -171,23 +171,23 @@ class RoutingRecorder:
         copied.record(self._torch.cuda.current_stream(counts.device))
         return copy, copied
 
-    def _pass_on_all(self) -> None:
+    def _write_steps(self) -> None:
         steps = iter(self._waiting.get, None)
         try:
             with self._file or nullcontext():
                 for step in steps:
-                    self._pass_on(step)
+                    self._write_step(step)
         except Exception as error:  # a full disk must not stop the job, nor leave it waiting for this thread
             warnings.warn(f"jitterscope no longer records routing: {error}", stacklevel=1)
             for _ in steps:
                 pass
 
-    def _pass_on(self, step: _Step) -> None:
+    def _write_step(self, step: _Step) -> None:
         if step.copied is not None:
             step.copied.synchronize()
         own = sum(self._routers[layer].experts for layer in step.layers)
         if len(summed := step.counts[own:].numpy()) and not report(
-            summed.reshape(len(self._routers), -1), *self._place
+            summed.reshape(len(self._routers), -1), *self._rank_and_size
         ):
             warnings.warn(
                 "live routing needs the collector: start the job with `jitterscope run`", stacklevel=1
@@ -214,23 +214,26 @@ def probe(
         raise ValueError("probe needs at least one batch of real tokens, under a name of their own")
     embedding = model.get_input_embeddings().weight
     ids = torch.arange(1, len(embedding) + 1, dtype=torch.double)
-    chances, chance = {"uniform": torch.ones_like(ids), "zipf": 1 / ids}, torch.Generator().manual_seed(seed)
+    probabilities, generator = (
+        {"uniform": torch.ones_like(ids), "zipf": 1 / ids},
+        torch.Generator().manual_seed(seed),
+    )
     modes = {module: module.training for module in model.modules()}
     paths = []
     model.eval()
     try:
-        for kind in (data, *chances):
-            path = Path(folder, f"{kind if kind in chances else 'real'}.csv")
+        for kind in (data, *probabilities):
+            path = Path(folder, f"{kind if kind in probabilities else 'real'}.csv")
             with (
                 RoutingRecorder(model, path, model_name=type(model).__name__, data=kind) as recorder,
                 torch.no_grad(),
             ):
                 for batch in given:
                     tokens = batch["input_ids"]
-                    if kind in chances:
+                    if kind in probabilities:
                         tokens = (
-                            chances[kind]
-                            .multinomial(tokens.numel(), True, generator=chance)
+                            probabilities[kind]
+                            .multinomial(tokens.numel(), True, generator=generator)
                             .view(tokens.shape)
                         )
                     inputs = (batch | {"input_ids": tokens}).items()
@@ -242,7 +245,7 @@ def probe(
     return paths
 
 
-def _place(group: Any) -> tuple[int, int]:
+def _rank_and_size(group: Any) -> tuple[int, int]:
     """Our rank in the group, and its size."""
     distributed = pytorch().distributed
     if distributed.is_available() and distributed.is_initialized():
@@ -251,8 +254,8 @@ def _place(group: Any) -> tuple[int, int]:
 
 
 def _rank() -> int | None:
-    """None if it is the only one."""
-    rank, ranks = _place(None)
+    """The global rank, or None if the job has only one."""
+    rank, ranks = _rank_and_size(None)
     if ranks > 1:
         return rank
     given = os.environ.get("RANK", "")

@@ -1,4 +1,4 @@
-"""Tells the collector in this process of a step's routing, which so reaches the daemon with its kernels."""
+"""Reports a step's routing to the collector in this process, which sends it on with the kernels."""
 
 from ctypes import c_char_p, c_uint32
 

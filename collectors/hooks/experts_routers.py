@@ -26,19 +26,19 @@ class Router:
 
     def watch(self, count: Callable[[Any], None]) -> list[Any]:
         """Calls `count` with each pass's choice, by token: experts' numbers, or a flag for each expert."""
-        torch, told = pytorch(), False
+        torch, counted_at_router = pytorch(), False
 
         def after_router(_: Any, __: Any, output: Any) -> None:
-            nonlocal told
+            nonlocal counted_at_router
             chosen = self._choice(output if isinstance(output, tuple | list) else [output])
             if chosen is None and self._takes_top_logits(torch):
                 # Mixtral and Qwen before transformers 5. The softmax is theirs, as it decides ties.
                 chosen = output.detach().softmax(-1, dtype=torch.float).topk(self.block.top_k).indices
-            if told := chosen is not None:
+            if counted_at_router := chosen is not None:
                 count(chosen)
 
         def before_experts(_: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-            if not told and (chosen := self._choice([*args, *kwargs.values()])) is not None:
+            if not counted_at_router and (chosen := self._choice([*args, *kwargs.values()])) is not None:
                 count(chosen)
 
         return [
@@ -62,7 +62,7 @@ class Router:
 
 
 def routers(model: Any) -> dict[int | str, Router]:
-    """By layer: its number in the module's name where that tells them apart, else that name."""
+    """Keyed by the layer number in the module's name if those are unique, and else by the name."""
     found = list(_find(model))
     if not found:
         raise ValueError(
@@ -88,7 +88,7 @@ def _find(model: Any) -> Iterator[Router]:
 
 
 def tally(chosen: Any, experts: int, real: Any) -> Any:
-    """Tokens by expert, on the device. `real` says which tokens are no padding, or is None."""
+    """Tokens by expert, on the device. `real` marks the tokens that are not padding, or is None."""
     torch = pytorch()
     chosen = chosen.detach().reshape(-1, chosen.shape[-1])
     flags = chosen.dtype == torch.bool
@@ -97,6 +97,6 @@ def tally(chosen: Any, experts: int, real: Any) -> Any:
         counted = counted & real.to(chosen.device, non_blocking=True).reshape(-1, 1)
     if flags:
         return counted.sum(0)
-    # Not bincount, which asks the GPU for the largest value.
+    # bincount is avoided because it waits for the GPU to learn the largest value.
     places = chosen.long().clamp(0, experts - 1).flatten()
     return places.new_zeros(experts).scatter_add(0, places, counted.long().flatten())

@@ -1,1 +1,1 @@
-"""Mixture-of-experts routing: a reader for each kind of dump, and the loads that they all end in."""
+"""Mixture-of-experts routing: a reader for each kind of dump, and measures of the experts' loads."""

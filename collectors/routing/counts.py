@@ -1,4 +1,4 @@
-"""What every reader of routing ends in."""
+"""The form that every reader of routing returns."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Counts:
     model: str = ""
     data: str = ""
     numbering: Literal["global", "local", "serial"] = "global"
-    """`local`: experts count from 0 on each rank, which is their holder. `serial`: steps do in each file."""
+    """`local`: experts count from 0 on each rank that holds them. `serial`: steps count from 0 in each file."""
 
     def __post_init__(self) -> None:
         if not len(self.step):
@@ -60,7 +60,7 @@ class Counts:
         vectors: Iterable[tuple[int, Layer, int, Ints]],
         numbering: Literal["global", "local", "serial"] = "global",
     ) -> Self:
-        """From a step, a layer, a rank and the tokens of each expert, many times over."""
+        """From tuples of a step, a layer, a rank and the tokens of each expert."""
         layers: dict[Layer, int] = {}
         keys, tokens, cells = [], [], 0
         for step, layer, rank, vector in vectors:

@@ -1,4 +1,4 @@
-"""How uneven loads are. The last axis is always the experts, or the ranks."""
+"""Measures of how uneven loads are. The last axis is always the experts, or the ranks."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ def gini(loads: ArrayLike) -> Floats:
     """
     ordered = np.sort(np.asarray(loads, float))
     size = ordered.shape[-1]
-    return _over((ordered * (2 * np.arange(1, size + 1) - size - 1)).sum(-1), size * ordered.sum(-1))
+    return _ratio((ordered * (2 * np.arange(1, size + 1) - size - 1)).sum(-1), size * ordered.sum(-1))
 
 
 def max_mean(loads: ArrayLike) -> Floats:
@@ -24,16 +24,16 @@ def max_mean(loads: ArrayLike) -> Floats:
     [2.0]
     """
     values = np.asarray(loads, float)
-    return _over(values.max(-1), values.mean(-1))
+    return _ratio(values.max(-1), values.mean(-1))
 
 
 def over_layers(values: Floats) -> Floats:
     """The mean along the last axis, of the layers that had tokens."""
-    return _over(np.nansum(values, -1), np.isfinite(values).sum(-1))
+    return _ratio(np.nansum(values, -1), np.isfinite(values).sum(-1))
 
 
 def by_rank(tokens: Ints, ranks: int) -> Ints:
-    """With the experts laid over the ranks in equal runs.
+    """The ranks' loads, with the experts split over them in equal consecutive blocks.
 
     >>> by_rank(np.array([1, 2, 3, 4]), 2).tolist()
     [3, 7]
@@ -43,11 +43,11 @@ def by_rank(tokens: Ints, ranks: int) -> Ints:
 
 
 def gauges(tokens: Ints, ranks: int) -> dict[str, Ints]:
-    """What the core is told, by rank, of tokens by layer and expert. Axes before those two are kept."""
+    """Each rank's gauge values, from tokens by layer and expert. Axes before those two are kept."""
     loads = by_rank(tokens, ranks)
     totals = loads.sum(-2)
     figures = (
-        _over(totals, totals.mean(-1, keepdims=True)),
+        _ratio(totals, totals.mean(-1, keepdims=True)),
         over_layers(max_mean(loads))[..., None],
         over_layers(gini(tokens))[..., None],
     )
@@ -57,6 +57,6 @@ def gauges(tokens: Ints, ranks: int) -> dict[str, Ints]:
     }
 
 
-def _over(part: ArrayLike, whole: ArrayLike) -> Floats:
+def _ratio(part: ArrayLike, whole: ArrayLike) -> Floats:
     with np.errstate(invalid="ignore"):
         return np.asarray(np.divide(part, whole), float)

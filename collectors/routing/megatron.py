@@ -23,7 +23,7 @@ class _Record(msgspec.Struct, kw_only=True):
 
     @property
     def name(self) -> Layer:
-        """Layers that predict further tokens share their numbers with the decoder's."""
+        """Multi-token prediction layers reuse the decoder's layer numbers, so they get a prefix."""
         if self.block == "decoder" and self.mtp_idx is None:
             return self.layer
         return f"{'mtp' if self.block == 'decoder' else self.block}{self.mtp_idx or 0}.{self.layer}"

@@ -100,7 +100,9 @@ def _join(
     if parts[0].numbering == "serial":
         begins = np.cumsum([0, *(part.step.max() + 1 for part in parts)])
         parts = [replace(part, step=part.step + begin) for part, begin in zip(parts, begins, strict=False)]
-    layers = sorted({part.layers[code] for part in parts for code in np.unique(part.layer)}, key=_natural)
+    layers = sorted(
+        {part.layers[code] for part in parts for code in np.unique(part.layer)}, key=_natural_order
+    )
     place = {name: index for index, name in enumerate(layers)}
     layer = np.concatenate([np.array([place.get(n, -1) for n in part.layers])[part.layer] for part in parts])
     step, expert, tokens, rank = (
@@ -145,7 +147,7 @@ def _join(
 
 
 def _global_experts(expert: Ints, layer: Ints, rank: Ints, ep: int | None) -> tuple[Ints, int]:
-    """The ranks that hold a layer form expert-parallel groups in turn."""
+    """Assumes that consecutive ranks among those that hold a layer form an expert-parallel group."""
     local, position = int(expert.max()) + 1, np.zeros(len(rank), np.int64)
     for index in np.unique(layer):
         holders, position[layer == index] = np.unique(rank[layer == index], return_inverse=True)
@@ -177,7 +179,7 @@ def _name(folder: Path, folders: set[Path]) -> str:
     return folder.name if unique else os.path.relpath(folder, os.path.commonpath(list(folders)))
 
 
-def _natural(layer: Layer) -> tuple[bool, int, str]:
+def _natural_order(layer: Layer) -> tuple[bool, int, str]:
     if isinstance(layer, int):
         return False, layer, ""
     return True, 0, re.sub(r"\d+", lambda digits: digits[0].zfill(12), layer) + layer

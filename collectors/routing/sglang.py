@@ -1,4 +1,4 @@
-"""SGLang's expert distribution recorder: JSON, or a file of torch.save, read with no PyTorch and running nothing."""
+"""SGLang's expert distribution recorder: JSON, or a torch.save file, read without PyTorch or running its code."""
 
 import io
 import math
@@ -23,13 +23,13 @@ _MODE = "record with --expert-distribution-recorder-mode stat"
 
 
 class _Tensors(pickle.Unpickler):
-    """Knows tensors and plain containers. No name in the file is ever imported."""
+    """Loads only tensors and plain containers. No name in the file is ever imported."""
 
     def __init__(self, archive: zipfile.ZipFile, index: str) -> None:
         if archive.getinfo(index).file_size > _MAX_PICKLE_BYTES:
             raise InputError(f"it holds far more than logical_count; {_MODE}")
         data = archive.read(index)
-        # The unpickler would make its table as large as any place that the file names.
+        # The unpickler grows its memo to the largest index in the file, so a huge index exhausts memory.
         if any("PUT" in op.name and int(place or 0) > len(data) for op, place, _ in pickletools.genops(data)):
             raise InputError("its pickle is corrupt")
         super().__init__(io.BytesIO(data))

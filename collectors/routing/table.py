@@ -1,4 +1,4 @@
-"""Our own routing table, in CSV or Parquet."""
+"""jitterscope's routing table, in CSV or Parquet."""
 
 import unicodedata
 from collections.abc import Collection, Iterator

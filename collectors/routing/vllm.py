@@ -69,7 +69,7 @@ def _listed(values: Any) -> Ints:
 
 
 def _npy(data: bytes) -> Ints:
-    """Not np.load, which sets aside as much memory as the header asks for."""
+    """Avoids np.load, which allocates as much memory as the header asks for."""
     if not data.startswith(_NPY):
         raise InputError("routed_experts is not a .npy array in base64, so its shape is unknown")
     stream, npy = io.BytesIO(data), np.lib.format

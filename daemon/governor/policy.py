@@ -96,7 +96,8 @@ class Governor:
         choices = self._choices(self._context)
         expected_ms = choices.prediction.latency_ms
         doubt = (
-            np.where(choices.measured, 0, np.minimum(choices.prediction.doubt / 2, _MOST_DOUBT)) + _HYSTERESIS
+            np.where(choices.measured, 0, np.minimum(choices.prediction.uncertainty / 2, _MOST_DOUBT))
+            + _HYSTERESIS
         )
         doubt[self._place] *= self._stayed == 0
         fits = expected_ms * choices.margin * self._level * np.exp(self._caution + doubt) <= self.deadline_ms
