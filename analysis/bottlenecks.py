@@ -7,6 +7,7 @@ import msgspec
 
 from jitterscope.analysis.gaps import code_place, doing
 from jitterscope.analysis.text import counted
+from jitterscope.events.kinds import Kind, gpu_kind
 from jitterscope.events.text import duration, printable, short_names
 
 if TYPE_CHECKING:
@@ -43,12 +44,12 @@ def _compute(analysis: "Analysis") -> _Account:
             f"{_each(analysis, graph_ns)} is in CUDA graphs that were recorded whole.",
             "Record with nsys profile --cuda-graph-trace=node to see the kernels in them.",
         )
-    total_ns = max(sum(kernel.total_ns for kernel in analysis.kernels), 1)
-    figures = ""
-    if heaviest := analysis.kernels[:3]:
+    computing = [kernel for kernel in analysis.kernels if gpu_kind(kernel.name) == Kind.COMPUTE]
+    total_ns, figures = max(kernel_ns, 1), ""
+    if heaviest := computing[:3]:
         share = sum(kernel.total_ns for kernel in heaviest) / total_ns
         name = short_names([kernel.name for kernel in heaviest])[0]
-        figures = f"The heaviest kernel, {name}, has {heaviest[0].total_ns / total_ns:.0%} of kernel time"
+        figures = f"The heaviest kernel, {name}, has {heaviest[0].total_ns / total_ns:.0%} of compute"
         figures += f", and the first {len(heaviest)} have {share:.0%}." if len(heaviest) > 1 else "."
     heavy = [operator for operator in analysis.operators if operator.total_ns >= 0.05 * total_ns]
     if product := next((operator for operator in heavy if operator.tflop_per_s), None):

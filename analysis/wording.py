@@ -32,6 +32,7 @@ _LABELS = {
     "gpu_time_ns": "GPU time",
     "gpu_model": "GPU model",
     "kernel_ns": "kernel time",
+    "bus_gb_per_s": "bus bandwidth, GB/s",
     "comm_bytes": "bytes communicated",
     "exposed_comm_ns": "exposed communication",
     "other_kernels_slowdown": "other kernels' slowdown",

@@ -40,7 +40,7 @@ def demo(
         option("--kafka", None, "Go through a local Kafka broker and a worker. Needs Java 17 and Maven."),
     ],
 ) -> None:
-    """Watch the real daemon find faults in a simulated training job and a simulated server.
+    """Watch the real daemon find faults in a simulated job and server.
 
     It needs no GPU.
 

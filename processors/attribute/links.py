@@ -89,7 +89,10 @@ def slow_links(
     if not slow.any():
         return SlowLinks(float(by_row.max()), float(usual_ns), [], [], None, [])
     labelled = bool(now[slow, TransferField.LINK].all())
-    placements = _place(compared, slow, large, sources) if labelled else [_narrow(compared, slow, texts)]
+    # The least pace of sends among many ranks, with no peer given, says nothing of any one pair.
+    sends = [name for name, text in texts.items() if comm_kind(text) == Kind.P2P]
+    telling = slow | (large & ~(np.isin(now[:, TransferField.NAME], sends) & (np.bincount(key)[key] > 2)))
+    placements = _place(compared, slow, telling, sources) if labelled else [_narrow(compared, slow, texts)]
     rows = sorted(frozenset().union(*(placement.rows for placement in placements)))
     worst = int(np.argmax(compared.growth_ns * slow))
     factor = _bus_factor(
@@ -137,9 +140,9 @@ def _place(compared: _Compared, slow: Mask, large: Mask, sources: Sequence[Sourc
         for rows in on_host.values()
         if len(rows) > 1
     ]
-    candidates = [
-        (placement, links) for placement, links in candidates if links & left and not links & healthy
-    ]
+    # If no part has only slow links, one that has more slow than healthy will do.
+    candidates = [each for each in candidates if len(each[1] & left) > len(each[1] & healthy)]
+    candidates = [each for each in candidates if not each[1] & healthy] or candidates
     while left and candidates and len(placements) < _MOST_PARTS:
         best, explained = max(candidates, key=lambda each: (len(each[1] & left), -len(each[0].rows)))
         if not (explained := explained & left):

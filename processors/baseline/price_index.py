@@ -11,7 +11,7 @@ import numpy as np
 
 from jitterscope.events.table import Floats, Ints, Mask
 from jitterscope.processors.baseline.cost_table import CostTable
-from jitterscope.processors.costs import CONTEXT_BITS, CellField, Costs, Role
+from jitterscope.processors.costs import CONTEXT_BITS, CONTEXTS_AN_OCTAVE, CellField, Costs, Role
 from jitterscope.processors.robust import quantile
 from jitterscope.processors.thresholds import THRESHOLDS
 
@@ -179,8 +179,34 @@ def _interpolated(
     # A library picks other kernels at other sizes, so the names are those of the nearer cell alone.
     near = np.where(weight[:, 0] > 0.5, high, low)
     between_ns = known_ns[low] * (1 - weight) + known_ns[high] * weight
+    if by_context:
+        on_line = (line_ns := _along_context(window, known, total_ns, low)) > 0
+        near, matched = np.where(on_line, low, near), matched | on_line
+        between_ns[on_line] = (known_ns[low] * (line_ns / np.maximum(total_ns[low], 1))[:, None])[on_line]
     scale = (between_ns @ judged / np.maximum(total_ns[near], 1))[:, None]
     return np.where(judged, known_ns[near] * scale, between_ns), matched
+
+
+def _along_context(window: Costs, known: Costs, total_ns: Floats, low: Ints) -> Floats:
+    """Each decode's time on the line through the known decodes of its size, or NaN if `low` is not a near one.
+
+    A steady batch's context only grows, so its cells are always just past the known ones. A token of context costs
+    the same at any size, so all sizes share one slope.
+    """
+    size = np.unique(known.keys >> CONTEXT_BITS + 1 << 1 | known.keys & 1, return_inverse=True)[1]
+    context, count = known.cells[:, CellField.CONTEXT], known.cells[:, CellField.COUNT]
+    middle, level = (
+        np.bincount(size, count * each) / np.bincount(size, count) for each in (context, total_ns)
+    )
+    off = (context - middle[size]) * (known.keys & 1)
+    slope = max(float((count * off) @ total_ns / max(count @ off**2, 1)), 0)
+    further, buckets = (
+        window.cells[:, CellField.CONTEXT] - middle[size[low]],
+        (window.keys - known.keys[low]) / 2,
+    )
+    near = (window.keys & known.keys[low] & 1 == 1) & (buckets >= 0) & (buckets <= CONTEXTS_AN_OCTAVE / 2)
+    # The line is followed no further than twice the span that gave its slope.
+    return np.where(near & (np.abs(further) < 2 * np.ptp(off)), level[size[low]] + slope * further, np.nan)
 
 
 def _evidence(actual_ns: Floats, expected_ns: Floats, steady: Mask, is_new: Mask) -> Mask:

@@ -78,8 +78,8 @@ def _why_unjudged(replica: Replica, run: Run, now_ns: int, settings: Settings) -
 
 
 def _quiet_ns(replica: Replica, now_ns: int) -> int:
-    """How long it has been idle, beyond the delay of a window."""
-    return 0 if replica.ended else max(now_ns - replica.delivered_ns - 3 * SECOND, 0)
+    """How long it has been idle, beyond the delay of a window and of a daemon that joins small batches."""
+    return 0 if replica.ended else max(now_ns - replica.delivered_ns - 8 * SECOND, 0)
 
 
 def _replica(

@@ -1,6 +1,7 @@
 """Slow links are placed, stages are told apart, and a hang names the rank that the rest wait for."""
 
 import json
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -81,6 +82,13 @@ def test_with_no_communicators_a_slow_link_is_narrowed_to_a_few_ranks_that_hold_
     (finding,) = findings(play(fault, labels=False)[0])
     assert finding.cause == "network" and set(fault.ranks) <= set(finding.ranks)
     assert len(finding.ranks) <= 8 * bool(fault.ranks)
+
+
+def test_sends_with_no_peer_do_not_make_one_slow_nic_the_fabric():
+    captures, _ = play(Fault("nic", (9,), 4, ONSET))
+    captures = [replace(each, rows=msgspec.structs.replace(each.events, peer=None)) for each in captures]
+    (finding,) = findings(captures)
+    assert finding.evidence["link"] == "nic" and 9 in finding.ranks
 
 
 def test_in_one_data_parallel_group_a_slow_nic_cannot_be_told_from_the_fabric():

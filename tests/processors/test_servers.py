@@ -14,11 +14,14 @@ from jitterscope.collectors.simulator.feeds import last_batch, live, record
 from jitterscope.collectors.simulator.scenario import Fault
 from jitterscope.collectors.simulator.server import SERVER_CAUSES, Fleet, ServerScenario
 from jitterscope.events.capture import Capture
+from jitterscope.events.kinds import Kind
 from jitterscope.events.records import Accept, Tick
 from jitterscope.events.source import Source
 from jitterscope.events.table import Events
 from jitterscope.processors.baseline import cost_table
 from jitterscope.processors.core import Core
+from jitterscope.processors.measure.iterations.kernel_names import trains
+from jitterscope.processors.measure.iterations.layout import Layout, _anchor
 from jitterscope.processors.settings import SECOND, Settings
 from tests.jobs import EPOCH, MS, findings, run, simulate, verdicts
 
@@ -134,6 +137,39 @@ def test_a_log_of_iterations_is_judged_by_its_tokens_and_context(by):
     assert [(each.cause, each.slowdown) for each in found] == [
         ("unexplained", pytest.approx(by, abs=0.03))
     ] * bool(by)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("by", [0, 0.25])
+def test_a_log_whose_sizes_and_contexts_only_grow_is_still_judged(by, seed):
+    """Each batch size is captured once, a few percent off the line, and the fault begins within a capture."""
+    rng, place = np.random.default_rng(seed), np.arange(7 * 900)
+    tokens = 4 << place // 900
+    context = tokens * (rng.choice([128, 512, 1024], 7).repeat(900) + place % 900)
+    offset = rng.uniform(0.94, 1.06, 7).repeat(900) * rng.lognormal(0, 0.07, len(place))
+    times_ns = (12 * MS + 60e3 * tokens + 70 * context) * offset * (1 + by * (place > 3150))
+    assert [each.kind for each in findings([log(tokens, context, times_ns)])] == ["regression"] * bool(by)
+
+
+@pytest.mark.parametrize("long_batches", [0, 0.08])
+def test_quick_training_steps_that_declare_their_work_are_no_server(long_batches):
+    rng = np.random.default_rng(0)
+    tokens = np.where(rng.random(300) < long_batches, rng.integers(9000, 16000, 300), 3000)
+    (view,) = run([log(tokens, tokens**2 // 8, tokens * 50e3)]).stage2.jobs()[0].runs
+    assert view.kind == "training"
+
+
+def test_a_hadamard_transform_is_not_the_optimiser_adam():
+    assert trains("multi_tensor_apply_kernel<AdamFunctor>") and not trains("fast_hadamard_transform_kernel")
+
+
+def test_iterations_are_found_where_decodes_are_whole_graphs_and_prompts_are_not():
+    names, rows = ["graph", "gemm", "norm", "sample"], []
+    for iteration in range(60):
+        rows += [1, 2] * 20 + [3] if iteration % 4 == 0 else [0, 3]
+    kind = np.where(np.array(rows) == 0, Kind.GRAPH, Kind.COMPUTE)
+    work = Events.of(names, name=rows, start_ns=EPOCH + MS * np.arange(len(rows)), duration_ns=MS, kind=kind)
+    assert len(Layout(_anchor(work), -1).starts(work)) == 60
 
 
 @pytest.mark.parametrize("by", [0, 0.15])

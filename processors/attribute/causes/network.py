@@ -33,9 +33,11 @@ def claim(change: Change) -> Claim | None:
     if not (links and links.placements):
         return Claim(change.take_wait(most_ns), because, evidence)
     part = links.placements[0].part
+    where = _where(links)
     if speeds := links.bus_gb_per_s:
-        because = f"its bus bandwidth fell from {speeds[0]:.3g} to {speeds[1]:.3g} GB/s"
-    if where := _where(links):
+        whose = "its" if where else "one transfer's"
+        because = f"{whose} bus bandwidth fell from {speeds[0]:.3g} to {speeds[1]:.3g} GB/s"
+    if where:
         because = f"{where} is slow; {because}"
     advice = _ADVICE[part if links.sources else "fabric"]
     return Claim(change.take_wait(most_ns), because, evidence | _evidence(links), None, links.sources, advice)

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-_TRAINING = re.compile(r"backward|bwd|bprop|[dw]grad|adam|optimizer|sgd|lamb_", re.IGNORECASE)
+_TRAINING = re.compile(r"backward|bwd|bprop|[dw]grad|adam(?!ard)|optimizer|sgd|lamb_", re.IGNORECASE)
 _SERVING = re.compile(
     r"vllm|sglang|sgl_|flashinfer|tensorrt_llm|reshape_and_cache|paged_?att|kv_?cache", re.IGNORECASE
 )

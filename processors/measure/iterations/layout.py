@@ -76,19 +76,34 @@ def _anchor(work: Events) -> int | None:
     """Of the kernels that come once an iteration, the one that follows the most idle time."""
     rows = np.flatnonzero(work.are(Kind.COMPUTE, Kind.GRAPH))
     names, once = work.name[rows], []
+    graphs = np.flatnonzero(work.kind[rows] == Kind.GRAPH)
     for name in np.flatnonzero(np.bincount(names) >= _LEAST_ITERATIONS).tolist():
         places = np.flatnonzero(names == name)
         gaps = np.sort(np.diff(places))
         short, usual, long = gaps[len(gaps) // 10], gaps[len(gaps) // 2], gaps[-1 - len(gaps) // 10]
         if long <= _UNEVEN * short and usual <= _MOST_KERNELS and 2 * usual * len(places) > len(rows):
             once.append((usual, places, name))
-    if not once:
+    if not (once := once or _around_graphs(names.astype(np.int64), graphs)):
         return None
     longest = max(usual for usual, _, _ in once)
     once = [each for each in once if 4 * each[0] > 3 * longest]
     most = max(len(places) for _, places, _ in once)
     idle_ns = work.start_ns[rows] - frontiers(work.end_ns[rows], int(work.start_ns[0]))[:-1]
     return max((np.median(idle_ns[places]), name) for _, places, name in once if len(places) >= most - 1)[1]
+
+
+def _around_graphs(names: Ints, graphs: Ints) -> list[tuple[int, Ints, int]]:
+    """Where a decode is one row for a whole graph, a prompt has many times its rows. The kernels that come once an
+    iteration are then the rarest of those that come between nearly every two graphs."""
+    if len(graphs) < _LEAST_ITERATIONS:
+        return []
+    between = []
+    for name in np.flatnonzero(np.bincount(names) >= len(graphs) - 1).tolist():
+        places = np.flatnonzero(names == name)
+        if 20 * len(np.unique(graphs.searchsorted(places))) >= 19 * len(graphs):
+            between.append((len(names) // len(places), places, name))
+    fewest = min((len(places) for _, places, _ in between), default=0)
+    return [each for each in between if len(each[1]) <= fewest + 1]
 
 
 def _blocks(grid: Ints) -> Ints:

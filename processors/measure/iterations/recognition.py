@@ -17,6 +17,8 @@ _GLANCE, _FIRST_LOOK, _LAST_LOOK = 256, 16_384, 65_536
 _LOOK_NS = 10 * SECOND
 """A job whose rows come more slowly is looked at after this time."""
 _LEAST_ITERATIONS, _LEAST_PROMPTS, _PROMPT_FACTOR = 32, 3, 3
+_MOST_DECODE_TOKENS = 1024
+"""An iteration with no prompt has a token or a few for each request. A training step has more."""
 
 
 class Recognized(NamedTuple):
@@ -97,10 +99,12 @@ class Recognizer(Stored):
             return None, True
         starts = layout.starts(work)
         sizes = layout.sizes(work, starts)
+        if declared and not (self.serves or named) and np.quantile(sizes, 0.25) > _MOST_DECODE_TOKENS:
+            return None, False
         enough |= len(starts) >= _LEAST_ITERATIONS and bool(declared or layout.anchor == MARKS)
-        # A log of iterations gives their context. Training's steps take longer, or run on several ranks.
+        # A log of iterations gives their context, which grows. Training's steps take longer, or run on several ranks.
         quick = np.median(np.diff(work.start_ns[starts], append=work.end_ns[-1])) < SECOND / 4
-        logged = declared and work.optional("context").max() >= 0 and quick and not work.kind.any()
+        logged = declared and np.ptp(work.optional("context")) > 0 and quick and not work.kind.any()
         if (enough and (self.serves or named or logged)) or _has_prompts_among_decodes(sizes):
             return layout, False
         return None, self.serves or (
