@@ -83,7 +83,11 @@ def _anchor(work: Events) -> int | None:
         short, usual, long = gaps[len(gaps) // 10], gaps[len(gaps) // 2], gaps[-1 - len(gaps) // 10]
         if long <= _UNEVEN * short and usual <= _MOST_KERNELS and 2 * usual * len(places) > len(rows):
             once.append((usual, places, name))
-    if not (once := once or _around_graphs(names.astype(np.int64), graphs)):
+    if len(graphs) >= _LEAST_ITERATIONS:
+        # A kernel that mostly comes again with no graph between is a layer's, in a prompt.
+        once = [each for each in once if np.median(np.diff(graphs.searchsorted(each[1])))]
+        once = once or _around_graphs(names.astype(np.int64), graphs)
+    if not once:
         return None
     longest = max(usual for usual, _, _ in once)
     once = [each for each in once if 4 * each[0] > 3 * longest]
@@ -95,10 +99,8 @@ def _anchor(work: Events) -> int | None:
 def _around_graphs(names: Ints, graphs: Ints) -> list[tuple[int, Ints, int]]:
     """Where a decode is one row for a whole graph, a prompt has many times its rows. The kernels that come once an
     iteration are then the rarest of those that come between nearly every two graphs."""
-    if len(graphs) < _LEAST_ITERATIONS:
-        return []
     between = []
-    for name in np.flatnonzero(np.bincount(names) >= len(graphs) - 1).tolist():
+    for name in np.setdiff1d(np.flatnonzero(np.bincount(names) >= len(graphs) - 1), names[graphs]).tolist():
         places = np.flatnonzero(names == name)
         if 20 * len(np.unique(graphs.searchsorted(places))) >= 19 * len(graphs):
             between.append((len(names) // len(places), places, name))
