@@ -152,6 +152,9 @@ def _place(compared: _Compared, slow: Mask, large: Mask, sources: Sequence[Sourc
         ]
         placements.append(Placement(best.part, frozenset().union(*ties), len(ties) > 1))
         left -= explained
+    # Traffic within a host can pass through a NIC too, so a slow NIC explains its GPU's other links.
+    nics = frozenset().union(*(each.rows for each in placements if each.part == "nic" and not each.ambiguous))
+    placements = [each for each in placements if each.part != "nvlink" or not each.rows & nics]
     # No one GPU or host explains the rest: it may be a switch between them.
     return placements + [Placement("fabric")] * bool(left and not placements)
 

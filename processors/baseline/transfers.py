@@ -23,6 +23,8 @@ class Transfers(StoredValue, frozen=True, eq=False):
 
     @classmethod
     def of(cls, rounds: Sequence[Round]) -> Self:
+        """A slowdown may begin or end within a round, so the first and last are left out if there are enough."""
+        rounds = rounds[1:-1] if len(rounds) > 3 else rounds
         table, first = _sorted(np.concatenate([round.transfers for round in rounds]))
         merged = table[first]
         if len(first):

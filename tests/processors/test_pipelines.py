@@ -91,6 +91,13 @@ def test_sends_with_no_peer_do_not_make_one_slow_nic_the_fabric():
     assert finding.evidence["link"] == "nic" and 9 in finding.ranks
 
 
+def test_a_slow_nic_is_placed_when_each_stage_finds_its_own_steps():
+    captures, _ = play(Fault("nic", (9,), 4, ONSET), steps=72)
+    unmarked = [msgspec.structs.replace(each.events, step=np.full(len(each.events), -1)) for each in captures]
+    (finding,) = findings([replace(each, rows=rows) for each, rows in zip(captures, unmarked, strict=True)])
+    assert (finding.evidence["link"], finding.ranks) == ("nic", [9])
+
+
 def test_in_one_data_parallel_group_a_slow_nic_cannot_be_told_from_the_fabric():
     (finding,) = findings(play(Fault("nic", (5,), 4, ONSET), stages=1, shards=1, replicas=8)[0])
     assert (finding.cause, finding.ranks) == ("network", [])
