@@ -55,11 +55,14 @@ def demo(
     from jitterscope.daemon.demo import play
     from jitterscope.daemon.embedded import EmbeddedHost
     from jitterscope.daemon.endpoint import Endpoint
+    from jitterscope.daemon.messages import KAFKA_LIBRARIES, log_to_stderr
     from jitterscope.daemon.sender import HttpSender, Sender
     from jitterscope.daemon.server import Daemon
     from jitterscope.processors.settings import Settings
 
-    logging.basicConfig(level=logging.ERROR)  # the daemon's own log would repeat each finding
+    log_to_stderr(level="error")  # the daemon's own log would repeat each finding
+    for library in KAFKA_LIBRARIES:  # they call each retry an error while the new broker starts
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="jitterscope-demo-")))
         endpoint = Endpoint(listen or _free_address())

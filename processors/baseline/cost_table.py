@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from jitterscope.events.table import Floats, Ints, Mask
-from jitterscope.processors.costs import CellField, Costs, Role
+from jitterscope.processors.costs import CONTEXT_BITS, CellField, Costs, Role
 from jitterscope.processors.robust import quantile
 from jitterscope.processors.stored import Stored
 from jitterscope.processors.summary import StepField
@@ -59,6 +59,16 @@ class CostTable(Stored, dict=True):
         actual_ns = np.zeros((len(window.keys), len(names)))
         actual_ns[:, place] = window.name_ns
         return names, roles, actual_ns, known_ns, is_new
+
+    def is_outgrown_by(self, window: Costs | None) -> bool:
+        """Whether it has a larger decode than any of ours, whose gaps cannot be judged until it is learned."""
+        if window is None or self.costs is None:
+            return False
+        theirs, ours = (
+            (each.keys >> CONTEXT_BITS + 1).max(initial=0, where=each.keys & 1 == 1)
+            for each in (window, self.costs)
+        )
+        return bool(theirs > ours)
 
     def add_unmatched(self, window: Costs, unmatched: Mask) -> None:
         """Takes the kernels' times of decodes. Their gaps are taken to be those of the nearest size."""

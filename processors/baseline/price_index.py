@@ -63,7 +63,7 @@ class Priced:
 
 
 def price(window: Costs, table: CostTable, gate: float, suspect: bool = True) -> Priced | None:
-    """None if nothing can be matched. `suspect` says that the window before was slow."""
+    """None if nothing can be matched. `suspect` says that a slowdown is under way."""
     known = table.costs
     if known is None or (known.sizer is None) != (window.sizer is None):
         return None

@@ -27,6 +27,7 @@ from jitterscope.processors.thresholds import THRESHOLDS
 TERMS = Terms(
     "the same work", "the same work in", "slower", "The same work takes", "iteration_ns", serves=True
 )
+_MOST_SUSPECT = 3
 _LEARNED_ONE_IN = 4
 
 
@@ -43,6 +44,8 @@ class ServerModel(Stored, tag=True, dict=True):
     losses: list[float] = []
     """Of the first healthy windows, each against the table as it was before it."""
     noise: Noise | None = None
+    suspect_for: int = 0
+    """Windows. Each slow one adds one, so that a window of prompts alone does not end a slowdown of decodes."""
     last_loss: float = 0.0
     unlearned: Round | None = None
     """A window is learned once the next is healthy too, as a fault may have begun at its end."""
@@ -88,6 +91,8 @@ class ServerModel(Stored, tag=True, dict=True):
         self.latest = pricing = self._price(round)
         self.unmatched = 0 if pricing.scored else self.unmatched + 1
         self.last_loss = pricing.scored.losses.job if pricing.scored else self.last_loss
+        change = 1 if self.last_loss > slow_bar(self.gate) else -1
+        self.suspect_for = min(max(self.suspect_for + change, 0), _MOST_SUSPECT)
         if self.noise and pricing.scored:
             return [pricing.scored]
         count(drops, DropReason.OTHER_WORK, bool(self.noise))
@@ -118,6 +123,7 @@ class ServerModel(Stored, tag=True, dict=True):
                 and known
                 and self.windows >= 2 * THRESHOLDS.block_rounds
                 and self.windows % _LEARNED_ONE_IN
+                and not any(map(CostTable.is_outgrown_by, self.tables, earlier.costs))
             ):
                 self._count_window()
             elif earlier:
@@ -127,7 +133,7 @@ class ServerModel(Stored, tag=True, dict=True):
 
     def restart(self, accepted: tuple[int, ...] | None = None) -> None:
         self.tables, self.losses, self.noise = [CostTable() for _ in self.tables], [], None
-        self.windows = self.faster = self.unmatched = self.borrowed = 0
+        self.windows = self.faster = self.unmatched = self.borrowed = self.suspect_for = 0
         self.unlearned, self.last_loss = None, 0
         self.accepted |= accepted is not None
 
@@ -189,7 +195,7 @@ class ServerModel(Stored, tag=True, dict=True):
         return self.gate / 2 + 2 * (self.noise.sigma if self.noise else 0)
 
     def _price(self, round: Round) -> Pricing:
-        suspect = self.last_loss > slow_bar(self.gate)
+        suspect = self.suspect_for > 0
         pairs = list(zip(round.costs, self.tables, strict=True))
         priced = [price(costs, table, self.gate, suspect) if costs else None for costs, table in pairs]
         own, transfer, iteration_ns = _losses(priced)

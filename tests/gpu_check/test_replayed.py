@@ -15,11 +15,11 @@ def replaying(on_doubles, double, corpus):
 
 @pytest.mark.parametrize(
     ("name", "found"),
-    [("healthy", []), ("slow-loader", ["regression by input"]), ("stuck-kernel", ["hang by unexplained"])],
+    [("healthy", []), ("slow-loader", ["regression by input"]), ("stuck-kernel", ["hang by device"])],
 )
 def test_the_finding_is_the_truth(replaying, name, found):
     verdicts = list(faults.run(replaying(), FAULTS[name]))
-    assert {verdict.status for verdict in verdicts} == {"ok", ""}, verdicts
+    assert {verdict.status for verdict in verdicts} == {"ok", ""}, "\n".join(map(" ".join, verdicts))
     assert [text[7:].partition(";")[0] for _, text in verdicts if text.startswith("found: ")] == found
 
 

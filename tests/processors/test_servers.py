@@ -68,6 +68,12 @@ def test_a_fault_is_one_finding_with_its_ranks_cause_and_size(cause):
         assert finding.state == "recovered" and finding.detected_ns - fleet.scenario.start_ns < 25.1 * SECOND
 
 
+def test_graphs_lost_just_after_the_batch_has_grown_are_found_and_stay_found():
+    rush = {"requests_per_s": lambda second: min(max(second - 22, 2), 14)}
+    (finding,) = findings(serve(Fault("launch", (), 0.4, 38), seconds=60, **rush)[1])
+    assert (finding.cause, finding.state) == ("launch", "ended")
+
+
 def test_a_kernel_that_is_replaced_on_all_replicas_is_one_finding_that_names_both():
     (finding,) = findings(serve(Fault("kernel", (), 0.3, 20), replicas=3, seconds=30)[1])
     assert (finding.kind, finding.ranks, finding.evidence["replicas"]) == ("regression", [], "3 of 3")

@@ -34,7 +34,7 @@ FAULTS = (
     # Other kernels do the same products, which the records cannot tell from more work.
     Fault("tf32-off", "TF32 turned off", ("regression",), ("workload", "kernel")),
     Fault("graphs-off", "CUDA graphs turned off", ("regression",), ("launch",), healthy_s=1.5),
-    Fault("stuck-kernel", "A stuck kernel", ("hang",), ("unexplained",), seconds=65),
+    Fault("stuck-kernel", "A stuck kernel", ("hang",), ("device",), seconds=65),
 )
 
 
