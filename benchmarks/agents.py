@@ -19,10 +19,10 @@ from benchmarks.core import per_event_rate, verdict
 from jitterscope.collectors.simulator.cluster import Cluster
 from jitterscope.collectors.simulator.feeds import live, record
 from jitterscope.collectors.simulator.scenario import Scenario
-from jitterscope.daemon.client import Client
+from jitterscope.daemon.embedded.store import Store
 from jitterscope.daemon.kafka.access import Access
 from jitterscope.daemon.kafka.broker import Broker
-from jitterscope.daemon.store import Store
+from jitterscope.daemon.sending.client import Client
 from jitterscope.events import codec
 from jitterscope.events.records import Batch, Tick
 from jitterscope.events.table import Events

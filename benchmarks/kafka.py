@@ -15,11 +15,11 @@ import numpy as np
 from jitterscope.collectors.simulator.cluster import Cluster
 from jitterscope.collectors.simulator.feeds import record
 from jitterscope.collectors.simulator.scenario import Fault, Scenario
-from jitterscope.daemon.client import Client, UnreachableError
 from jitterscope.daemon.kafka.access import Access
 from jitterscope.daemon.kafka.broker import Broker
 from jitterscope.daemon.kafka.sender import KafkaSender
 from jitterscope.daemon.kafka.stages import Stage1Adapter, Stage2Adapter, StageSetup
+from jitterscope.daemon.sending.client import Client, UnreachableError
 from jitterscope.events.capture import BATCH_EVENTS, batches
 from jitterscope.events.kinds import Kind
 from jitterscope.events.records import Batch

@@ -24,7 +24,7 @@ from jitterscope.collectors.simulator.scenario import CAUSES, Fault, Scenario
 from jitterscope.daemon.kafka.access import Access
 from jitterscope.daemon.kafka.broker import Broker
 from jitterscope.daemon.kafka.sender import KafkaSender
-from jitterscope.daemon.sender import HttpSender
+from jitterscope.daemon.sending.sender import HttpSender
 from jitterscope.events.kinds import Kind
 from tests.command import COMMAND
 from tests.daemon.kafka.observer import get

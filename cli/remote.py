@@ -18,7 +18,7 @@ from jitterscope.events.errors import InputError
 
 if TYPE_CHECKING:
     from jitterscope.daemon.kafka.sender import KafkaSender
-    from jitterscope.daemon.sender import HttpSender
+    from jitterscope.daemon.sending.sender import HttpSender
 
 T = TypeVar("T")
 
@@ -53,7 +53,7 @@ class Api:
 
     def request(self, method: str, route: str, **query: object) -> bytes:
         """A parameter that is None is left out."""
-        from jitterscope.daemon.client import Client
+        from jitterscope.daemon.sending.client import Client
 
         given = {name: value for name, value in query.items() if value is not None}
         route += f"?{urlencode(given, errors='replace', quote_via=quote)}" * bool(given)
@@ -114,7 +114,7 @@ class Destination:
 
             return KafkaSender(access, create_topics=create_topics, patience_s=patience_s, on_wait=on_wait)
         if self.url is not None and not access:
-            from jitterscope.daemon.sender import HttpSender
+            from jitterscope.daemon.sending.sender import HttpSender
 
             return HttpSender(
                 self.url,

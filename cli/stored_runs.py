@@ -7,9 +7,9 @@ import msgspec
 from jitterscope.analysis.sample import Sample
 from jitterscope.cli import output
 from jitterscope.cli.remote import Api
-from jitterscope.daemon.client import RefusedError
 from jitterscope.daemon.history.entries import RunSummary, run_key
 from jitterscope.daemon.history.sampling import StepSample
+from jitterscope.daemon.sending.client import RefusedError
 from jitterscope.events.errors import InputError
 from jitterscope.events.text import ranks_phrase
 from jitterscope.processors.align.aligner import StepAligner

@@ -12,8 +12,8 @@ from jitterscope.collectors.simulator.cluster import Cluster
 from jitterscope.collectors.simulator.feeds import last_batch, live
 from jitterscope.collectors.simulator.scenario import Fault, Scenario
 from jitterscope.collectors.simulator.server import Fleet, ServerScenario
-from jitterscope.daemon.client import Client
-from jitterscope.daemon.sender import Sender
+from jitterscope.daemon.sending.client import Client
+from jitterscope.daemon.sending.sender import Sender
 from jitterscope.events.text import duration, ranks_phrase
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.views import JobView

@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from benchmarks.gpu_check.job import Job
-from jitterscope.daemon.client import Client
+from jitterscope.daemon.sending.client import Client
 
 
 class Daemon:

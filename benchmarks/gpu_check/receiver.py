@@ -4,7 +4,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from benchmarks.gpu_check.recording import Recording
-from jitterscope.daemon.client import Client
+from jitterscope.daemon.sending.client import Client
 from jitterscope.events import codec
 from jitterscope.events.errors import InputError
 

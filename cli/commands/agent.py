@@ -61,8 +61,8 @@ def agent(
     from jitterscope.collectors.telemetry.sampler import Sampler
     from jitterscope.daemon.agent.agent import Agent
     from jitterscope.daemon.agent.metrics import serving
-    from jitterscope.daemon.endpoint import Endpoint
     from jitterscope.daemon.messages import log_to_stderr
+    from jitterscope.daemon.web.endpoint import Endpoint
 
     # No patience: the rings are the queue, and other rings and metrics must not wait.
     sender = destination.sender(patience_s=0)

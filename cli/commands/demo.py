@@ -15,9 +15,9 @@ from jitterscope.cli.signals import stop_on_signals
 from jitterscope.events.errors import InputError
 
 if TYPE_CHECKING:
-    from jitterscope.daemon.endpoint import Endpoint
-    from jitterscope.daemon.sender import Sender
-    from jitterscope.daemon.server import Daemon
+    from jitterscope.daemon.sending.sender import Sender
+    from jitterscope.daemon.web.endpoint import Endpoint
+    from jitterscope.daemon.web.server import Daemon
 
 _JOIN_S = 120
 _USUAL_PORT = 9470
@@ -53,11 +53,11 @@ def demo(
     from tempfile import TemporaryDirectory
 
     from jitterscope.daemon.demo import play
-    from jitterscope.daemon.embedded import EmbeddedHost
-    from jitterscope.daemon.endpoint import Endpoint
+    from jitterscope.daemon.embedded.host import EmbeddedHost
     from jitterscope.daemon.messages import KAFKA_LIBRARIES, log_to_stderr
-    from jitterscope.daemon.sender import HttpSender, Sender
-    from jitterscope.daemon.server import Daemon
+    from jitterscope.daemon.sending.sender import HttpSender, Sender
+    from jitterscope.daemon.web.endpoint import Endpoint
+    from jitterscope.daemon.web.server import Daemon
     from jitterscope.processors.settings import Settings
 
     log_to_stderr(level="error")  # the daemon's own log would repeat each finding
@@ -94,7 +94,7 @@ def _cluster(
     from jitterscope.daemon.kafka.host import KafkaHost
     from jitterscope.daemon.kafka.options import Options
     from jitterscope.daemon.kafka.sender import KafkaSender
-    from jitterscope.daemon.server import Daemon
+    from jitterscope.daemon.web.server import Daemon
 
     click.echo("Starting Apache Kafka and a Faust worker.")
     access = Access(stack.enter_context(Broker(folder)).address)

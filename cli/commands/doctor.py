@@ -38,7 +38,7 @@ def doctor(
     import msgspec
 
     from jitterscope.daemon.agent.checks import check, checks
-    from jitterscope.daemon.client import Client
+    from jitterscope.daemon.sending.client import Client
 
     def daemon() -> str:
         client = Client(str(to), tls_ca=tls_ca)

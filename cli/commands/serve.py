@@ -135,12 +135,12 @@ def serve(
     import gc
     import logging
 
-    from jitterscope.daemon.embedded import EmbeddedHost
-    from jitterscope.daemon.endpoint import Endpoint
-    from jitterscope.daemon.host import Host
+    from jitterscope.daemon.embedded.host import EmbeddedHost
+    from jitterscope.daemon.hosting.host import Host
     from jitterscope.daemon.messages import log_to_stderr
-    from jitterscope.daemon.server import Daemon
     from jitterscope.daemon.watch.watcher import Watcher
+    from jitterscope.daemon.web.endpoint import Endpoint
+    from jitterscope.daemon.web.server import Daemon
     from jitterscope.processors.measure.stats.selection import choose
 
     settings = judging.settings(adopt_ns=adopt_ns, max_jobs=limits.jobs, max_sources=limits.sources)

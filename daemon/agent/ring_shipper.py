@@ -11,7 +11,7 @@ import numpy as np
 from jitterscope.collectors.cupti.batcher import MOST_ROWS, RingBatcher
 from jitterscope.collectors.cupti.ring import LOSSES, STOPS, Phase, State
 from jitterscope.collectors.telemetry.sampler import Sample, Sampler
-from jitterscope.daemon.sender import Sender
+from jitterscope.daemon.sending.sender import Sender
 from jitterscope.events.kinds import FAULT_GAUGES, GAUGES, Kind
 from jitterscope.events.records import Batch
 from jitterscope.events.table import Events

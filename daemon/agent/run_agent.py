@@ -12,7 +12,7 @@ from pathlib import Path
 from jitterscope.collectors.telemetry.sampler import Sampler
 from jitterscope.daemon.agent.agent import Agent
 from jitterscope.daemon.agent.child import Child
-from jitterscope.daemon.sender import Sender
+from jitterscope.daemon.sending.sender import Sender
 from jitterscope.events.errors import InputError
 from jitterscope.events.text import listed
 

@@ -12,7 +12,7 @@ from jitterscope.daemon.evidence.excerpt import Excerpt
 from jitterscope.daemon.evidence.plan import Wanted, read_plan
 from jitterscope.daemon.history.entries import Attachment
 from jitterscope.daemon.history.host import HistoryHost
-from jitterscope.daemon.host import UnavailableError, decode_batch
+from jitterscope.daemon.hosting.host import UnavailableError, decode_batch
 from jitterscope.events.capture import Capture
 from jitterscope.events.errors import InputError
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from jitterscope.daemon import frames
-from jitterscope.daemon.folder import DataFolder
-from jitterscope.daemon.host import decode_batch
+from jitterscope.daemon.embedded.folder import DataFolder
+from jitterscope.daemon.hosting.host import decode_batch
 from jitterscope.events.errors import InputError
 from jitterscope.events.source import SourceKey
 

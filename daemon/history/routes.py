@@ -16,7 +16,7 @@ from jitterscope.daemon.history import query as parameters
 from jitterscope.daemon.history.entries import Attachment, AttachmentKind, finding_key
 from jitterscope.daemon.history.host import HistoryHost
 from jitterscope.daemon.history.query import DIMENSIONS, FindingsQuery, format_cursor
-from jitterscope.daemon.host import UnavailableError
+from jitterscope.daemon.hosting.host import UnavailableError
 from jitterscope.processors.finding import Finding
 
 T = TypeVar("T")

@@ -10,10 +10,10 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from jitterscope.daemon.evidence import keeper
-from jitterscope.daemon.families import Family, family
 from jitterscope.daemon.history.entries import FindingEntry, finding_key
 from jitterscope.daemon.history.host import HistoryHost
-from jitterscope.daemon.host import UnavailableError
+from jitterscope.daemon.hosting.host import UnavailableError
+from jitterscope.daemon.metrics.families import Family, family
 from jitterscope.daemon.notify import notifier
 from jitterscope.daemon.notify.webhook import Webhook
 

@@ -13,11 +13,10 @@ from typing import Any, TypeVar
 from aiokafka import TopicPartition
 from aiokafka.errors import MessageSizeTooLargeError
 
-from jitterscope.daemon.client import UnreachableError
 from jitterscope.daemon.history.entries import Entry
 from jitterscope.daemon.history.kafka import HistoryCopy, messages_of, recent_values
 from jitterscope.daemon.history.store import History
-from jitterscope.daemon.host import Reading, UnavailableError, decode_batch
+from jitterscope.daemon.hosting.host import Reading, UnavailableError, decode_batch
 from jitterscope.daemon.kafka import metrics, topics, wire
 from jitterscope.daemon.kafka.app import KAFKA_ERRORS, explain, log_loop_error, run_on
 from jitterscope.daemon.kafka.cluster_view import ClusterView, job_key
@@ -27,6 +26,7 @@ from jitterscope.daemon.kafka.partition import Partition
 from jitterscope.daemon.kafka.splitting import split
 from jitterscope.daemon.kafka.topics import MAX_VALUE_BYTES, PORTABLE_VALUE_BYTES, Topic
 from jitterscope.daemon.kafka.worker import Worker
+from jitterscope.daemon.sending.client import UnreachableError
 from jitterscope.events.errors import InputError
 from jitterscope.events.records import Accept
 from jitterscope.events.source import Source

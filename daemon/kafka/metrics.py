@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from jitterscope.daemon import refusals
-from jitterscope.daemon.families import Family, family
-from jitterscope.daemon.host import Reading
+from jitterscope.daemon.hosting import refusals
+from jitterscope.daemon.hosting.host import Reading
 from jitterscope.daemon.kafka.partition import REASONS, Partition
 from jitterscope.daemon.kafka.stages import Stage1Adapter
+from jitterscope.daemon.metrics.families import Family, family
 from jitterscope.processors.drops import DropReason
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.views import JobView

@@ -8,12 +8,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from jitterscope.daemon.guard import Guard
-from jitterscope.daemon.host import CoreError
-from jitterscope.daemon.joining import Joiner, Part, join, rejoin
+from jitterscope.daemon.hosting.guard import Guard
+from jitterscope.daemon.hosting.host import CoreError
+from jitterscope.daemon.hosting.joining import Joiner, Part, join, rejoin
+from jitterscope.daemon.hosting.refusals import Refusals
 from jitterscope.daemon.kafka.stages import MisroutedError, Output, Stage1Adapter, Stage2Adapter, StageSetup
 from jitterscope.daemon.kafka.wire import Checkpoint, TickMessage
-from jitterscope.daemon.refusals import Refusals
 from jitterscope.events.errors import FutureVersionError, InputError
 from jitterscope.events.records import Batch
 

@@ -8,10 +8,10 @@ from contextlib import suppress
 import msgspec
 from aiokafka import TopicPartition, errors
 
-from jitterscope.daemon.client import RefusedError
 from jitterscope.daemon.kafka import wire
 from jitterscope.daemon.kafka.access import Access
 from jitterscope.daemon.kafka.topics import Topic
+from jitterscope.daemon.sending.client import RefusedError
 from jitterscope.events.errors import InputError
 
 _PROGRESS = msgspec.msgpack.Decoder(wire.Progress)

@@ -9,12 +9,12 @@ from typing import Any
 
 from kafka import KafkaProducer, errors
 
-from jitterscope.daemon.client import RefusedError, UnreachableError
 from jitterscope.daemon.kafka import topics
 from jitterscope.daemon.kafka.access import Access
 from jitterscope.daemon.kafka.receipt import Receipt
 from jitterscope.daemon.kafka.splitting import split
 from jitterscope.daemon.kafka.topics import MAX_MESSAGE_BYTES, MAX_VALUE_BYTES, Layout, Topic
+from jitterscope.daemon.sending.client import RefusedError, UnreachableError
 from jitterscope.events.records import Batch
 
 _MAX_PENDING_BYTES = 32 * 2**20

@@ -6,7 +6,7 @@ import msgspec
 
 from jitterscope.daemon.history.entries import Entry
 from jitterscope.daemon.history.recorder import Recorder, split
-from jitterscope.daemon.host import decode_batch
+from jitterscope.daemon.hosting.host import decode_batch
 from jitterscope.daemon.kafka import wire
 from jitterscope.daemon.kafka.topics import partition_of
 from jitterscope.daemon.kafka.wire import SummaryBundle, SummaryPart, TickMessage

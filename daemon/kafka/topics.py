@@ -12,9 +12,9 @@ from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource
 from kafka.partitioner import murmur2
 
-from jitterscope.daemon.client import UnreachableError
 from jitterscope.daemon.history.retention import Retention
 from jitterscope.daemon.kafka.access import Access
+from jitterscope.daemon.sending.client import UnreachableError
 from jitterscope.events.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
-from jitterscope.daemon.joining import Saved
+from jitterscope.daemon.hosting.joining import Saved
 from jitterscope.daemon.kafka.topics import PORTABLE_VALUE_BYTES
 from jitterscope.events.codec import BadRecordError
 from jitterscope.events.errors import FutureVersionError

@@ -11,7 +11,7 @@ from typing import Any
 from aiokafka import TopicPartition
 
 from jitterscope.daemon.history.kafka import HistoryCopy
-from jitterscope.daemon.host import until_tick_s
+from jitterscope.daemon.hosting.host import until_tick_s
 from jitterscope.daemon.kafka import wire
 from jitterscope.daemon.kafka.app import KAFKA_ERRORS, explain
 from jitterscope.daemon.kafka.cluster_view import ClusterView

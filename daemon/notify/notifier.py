@@ -14,7 +14,7 @@ import aiohttp
 
 from jitterscope.daemon.history.entries import Notice, Posted, finding_key
 from jitterscope.daemon.history.host import HistoryHost
-from jitterscope.daemon.host import UnavailableError
+from jitterscope.daemon.hosting.host import UnavailableError
 from jitterscope.daemon.notify.message import message
 from jitterscope.daemon.notify.webhook import PostError, Webhook
 from jitterscope.processors.finding import Finding

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jitterscope.daemon.host import CoreError, Host, OverLimitError, UnavailableError
-from jitterscope.daemon.metrics import Metrics
+from jitterscope.daemon.hosting.host import CoreError, Host, OverLimitError, UnavailableError
+from jitterscope.daemon.metrics.scrape import Metrics
 from jitterscope.daemon.watch import reader
 from jitterscope.daemon.watch.seen import Entry, Seen, Stamp, digest
 from jitterscope.daemon.watch.settling import Settling, scan

@@ -10,10 +10,10 @@ from contextlib import closing, contextmanager
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from jitterscope.daemon.embedded import EmbeddedHost
-from jitterscope.daemon.endpoint import Endpoint
-from jitterscope.daemon.sender import HttpSender
-from jitterscope.daemon.server import Daemon
+from jitterscope.daemon.embedded.host import EmbeddedHost
+from jitterscope.daemon.sending.sender import HttpSender
+from jitterscope.daemon.web.endpoint import Endpoint
+from jitterscope.daemon.web.server import Daemon
 from jitterscope.events import codec
 from jitterscope.processors.settings import Settings
 from tests.command import COMMAND

@@ -6,7 +6,7 @@ import socket
 from contextlib import ExitStack, suppress
 from urllib.parse import urlsplit
 
-from jitterscope.daemon import connections
+from jitterscope.daemon.web import connections
 from jitterscope.events import codec
 from tests.daemon.samples import job_batches
 from tests.daemon.serving import api, call, embedded, post, send, serve_process, total, until

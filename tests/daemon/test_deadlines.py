@@ -6,7 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from jitterscope.collectors.simulator.cluster import Cluster
 from jitterscope.collectors.simulator.feeds import live
 from jitterscope.collectors.simulator.scenario import Fault, Scenario
-from jitterscope.daemon.deadlines import Deadlines
+from jitterscope.daemon.metrics.deadlines import Deadlines
 from jitterscope.events.capture import batches as batches_of
 from jitterscope.processors.core import Core
 from jitterscope.processors.settings import Settings

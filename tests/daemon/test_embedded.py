@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from jitterscope.daemon.client import RefusedError
-from jitterscope.daemon.store import Store
+from jitterscope.daemon.embedded.store import Store
+from jitterscope.daemon.sending.client import RefusedError
 from jitterscope.events import codec
 from jitterscope.events.records import Batch, Tick
 from jitterscope.processors.core import Core
@@ -33,7 +33,7 @@ class HeldDisk:
 
 
 def test_answers_wait_for_the_disk_and_share_a_sync(tmp_path, monkeypatch):
-    monkeypatch.setattr("jitterscope.daemon.embedded._GROUP_S", 60)
+    monkeypatch.setattr("jitterscope.daemon.embedded.host._GROUP_S", 60)
     with embedded(tmp_path) as daemon, ThreadPoolExecutor(8) as pool:
         assert total(daemon.url) == 0
         disk = HeldDisk(monkeypatch)

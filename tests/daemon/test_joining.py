@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from jitterscope.collectors.simulator.cluster import Cluster
 from jitterscope.collectors.simulator.feeds import last_batch, live
 from jitterscope.collectors.simulator.scenario import Fault, Scenario
-from jitterscope.daemon.joining import Joiner, Part
+from jitterscope.daemon.embedded.store import Store
+from jitterscope.daemon.hosting.joining import Joiner, Part
 from jitterscope.daemon.kafka import checkpoints, wire
 from jitterscope.daemon.kafka.partition import Partition
 from jitterscope.daemon.kafka.stages import Stage1Adapter
-from jitterscope.daemon.store import Store
 from jitterscope.events import codec
 from jitterscope.events.records import Batch, Tick
 from jitterscope.events.table import Events

@@ -15,11 +15,11 @@ from jitterscope.collectors.simulator.feeds import live
 from jitterscope.collectors.simulator.pipeline import Pipeline, PipelineScenario
 from jitterscope.collectors.simulator.scenario import Fault
 from jitterscope.collectors.simulator.server import Fleet, ServerScenario
-from jitterscope.daemon.families import family
 from jitterscope.daemon.history.embedded import RecordedCore
-from jitterscope.daemon.host import Reading
-from jitterscope.daemon.job_metrics import kernel_label, unjudged_label
-from jitterscope.daemon.metrics import Metrics
+from jitterscope.daemon.hosting.host import Reading
+from jitterscope.daemon.metrics.families import family
+from jitterscope.daemon.metrics.jobs import kernel_label, unjudged_label
+from jitterscope.daemon.metrics.scrape import Metrics
 from jitterscope.events.records import Heartbeat, Tick
 from jitterscope.events.table import Events
 from jitterscope.processors.baseline.learner import StepModel

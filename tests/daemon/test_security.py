@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
-from jitterscope.daemon.client import RefusedError
 from jitterscope.daemon.security import read_token
+from jitterscope.daemon.sending.client import RefusedError
 from jitterscope.events.errors import InputError
 from tests.daemon.samples import job_batches
 from tests.daemon.serving import call, embedded, post, send, total

@@ -4,8 +4,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from jitterscope.daemon.client import RefusedError, UnreachableError
-from jitterscope.daemon.sender import HttpSender
+from jitterscope.daemon.sending.client import RefusedError, UnreachableError
+from jitterscope.daemon.sending.sender import HttpSender
 from jitterscope.events import codec
 from jitterscope.events.errors import InputError
 from tests.daemon.samples import job_batches

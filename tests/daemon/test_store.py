@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from jitterscope.daemon import frames
-from jitterscope.daemon.host import CoreError, UnavailableError
-from jitterscope.daemon.store import Store
+from jitterscope.daemon.embedded.store import Store
+from jitterscope.daemon.hosting.host import CoreError, UnavailableError
 from jitterscope.events import codec
 from jitterscope.events.errors import InputError
 from jitterscope.events.records import Batch, Tick

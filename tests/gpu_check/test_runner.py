@@ -88,5 +88,7 @@ def test_the_wheels_leave_out_only_what_is_assumed_or_for_kafka():
     left_out = {wheels.package(one) for one in needed if one not in wheels.requirements()}
     assert left_out == wheels.ASSUMED | wheels.KAFKA_ONLY
     absent = "import sys; sys.modules.update(dict.fromkeys(['aiokafka', 'crc32c', 'faust', 'kafka']))"
-    used = "import jitterscope.cli.commands.run, jitterscope.cli.commands.serve, jitterscope.daemon.server"
+    used = (
+        "import jitterscope.cli.commands.run, jitterscope.cli.commands.serve, jitterscope.daemon.web.server"
+    )
     subprocess.run([sys.executable, "-c", f"{absent}; {used}, benchmarks.gpu_check.parts"], check=True)

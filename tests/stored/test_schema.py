@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from jitterscope.daemon import frames
-from jitterscope.daemon.store import Store
+from jitterscope.daemon.embedded.store import Store
 from jitterscope.events import codec
 from jitterscope.events.errors import InputError, SchemaError
 from jitterscope.processors.core import Core

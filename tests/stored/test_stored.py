@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from jitterscope.daemon.embedded.store import Store
 from jitterscope.daemon.kafka import checkpoints
 from jitterscope.daemon.kafka.stages import Stage1Adapter, StageSetup
-from jitterscope.daemon.store import Store
 from jitterscope.events import codec
 from jitterscope.processors import state
 from jitterscope.processors.measure.stats.backend import NumpyAccumulator

@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from jitterscope.collectors.simulator.scenario import Fault
+from jitterscope.daemon.embedded.store import Store
 from jitterscope.daemon.kafka import wire
 from jitterscope.daemon.kafka.stages import Stage1Adapter, StageSetup
-from jitterscope.daemon.store import Store
 from jitterscope.events import codec
 from jitterscope.events.capture import batches
 from jitterscope.events.kinds import Kind

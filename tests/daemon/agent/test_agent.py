@@ -14,7 +14,7 @@ from jitterscope.collectors.cupti.ring import CHECK, HEADER_BYTES, ROW, VERSION
 from jitterscope.collectors.telemetry.sampler import Sampler
 from jitterscope.daemon.agent.agent import Agent
 from jitterscope.daemon.agent.metrics import AgentMetrics
-from jitterscope.daemon.client import RefusedError, UnreachableError
+from jitterscope.daemon.sending.client import RefusedError, UnreachableError
 from jitterscope.events import codec
 from jitterscope.events.errors import InputError
 from jitterscope.events.kinds import Kind

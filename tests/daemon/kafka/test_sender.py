@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from jitterscope.daemon.client import RefusedError, UnreachableError
 from jitterscope.daemon.kafka.access import Access
 from jitterscope.daemon.kafka.sender import KafkaSender
+from jitterscope.daemon.sending.client import RefusedError, UnreachableError
 from jitterscope.events import codec
 from tests.command import jitterscope
 from tests.daemon.kafka.fixtures import PASSWORD, USER

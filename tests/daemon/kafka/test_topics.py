@@ -8,14 +8,14 @@ from kafka.admin import ACL, ACLOperation, ACLPermissionType, ConfigResource, Re
 from kafka.admin import ACLResourcePatternType as Pattern
 from kafka.producer import record_accumulator
 
-from jitterscope.daemon.client import RefusedError, UnreachableError
-from jitterscope.daemon.endpoint import Endpoint
 from jitterscope.daemon.kafka import topics
 from jitterscope.daemon.kafka.access import PASSWORD_VARIABLE
 from jitterscope.daemon.kafka.host import KafkaHost
 from jitterscope.daemon.kafka.options import Options
 from jitterscope.daemon.kafka.topics import Layout
-from jitterscope.daemon.server import Daemon
+from jitterscope.daemon.sending.client import RefusedError, UnreachableError
+from jitterscope.daemon.web.endpoint import Endpoint
+from jitterscope.daemon.web.server import Daemon
 from jitterscope.events import codec
 from jitterscope.events.capture import batches
 from jitterscope.events.errors import InputError

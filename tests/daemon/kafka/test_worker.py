@@ -6,7 +6,6 @@ from contextlib import closing
 import pytest
 from kafka import KafkaProducer, TopicPartition
 
-from jitterscope.daemon.endpoint import Endpoint
 from jitterscope.daemon.kafka import topics, wire
 from jitterscope.daemon.kafka.access import PASSWORD_VARIABLE, Access
 from jitterscope.daemon.kafka.app import App
@@ -15,7 +14,8 @@ from jitterscope.daemon.kafka.options import Options
 from jitterscope.daemon.kafka.owned import OwnedPartitions
 from jitterscope.daemon.kafka.topics import Layout
 from jitterscope.daemon.messages import KAFKA_LIBRARIES
-from jitterscope.daemon.server import Daemon
+from jitterscope.daemon.web.endpoint import Endpoint
+from jitterscope.daemon.web.server import Daemon
 from jitterscope.events.errors import InputError
 from tests.command import jitterscope
 from tests.daemon.kafka.fixtures import PASSWORD, USER, secured

@@ -2,11 +2,11 @@
 
 from contextlib import contextmanager
 
-from jitterscope.daemon.endpoint import Endpoint
 from jitterscope.daemon.kafka.host import KafkaHost
 from jitterscope.daemon.kafka.options import Options
 from jitterscope.daemon.kafka.topics import Layout
-from jitterscope.daemon.server import Daemon
+from jitterscope.daemon.web.endpoint import Endpoint
+from jitterscope.daemon.web.server import Daemon
 from jitterscope.processors.settings import Settings
 from tests.daemon.serving import call, until
 

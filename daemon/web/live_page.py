@@ -15,9 +15,9 @@ from jitterscope.analysis.page.content import Block, Content, Link, Note, addres
 from jitterscope.analysis.page.document import document
 from jitterscope.analysis.page.status import status
 from jitterscope.analysis.text import counted
-from jitterscope.daemon import page_history
 from jitterscope.daemon.history.query import text
-from jitterscope.daemon.host import Host, UnavailableError
+from jitterscope.daemon.hosting.host import Host, UnavailableError
+from jitterscope.daemon.web import page_history
 from jitterscope.events.text import printable
 from jitterscope.processors.finding import Finding
 

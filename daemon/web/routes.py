@@ -9,12 +9,13 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from jitterscope.daemon import live_page, metrics
-from jitterscope.daemon.connections import Connections
 from jitterscope.daemon.history.routes import HistoryRoutes, NotFoundError
-from jitterscope.daemon.host import CoreError, Host, OverLimitError, UnavailableError
-from jitterscope.daemon.runbook import runbook_page
-from jitterscope.daemon.uploads import TooLargeError, Uploads
+from jitterscope.daemon.hosting.host import CoreError, Host, OverLimitError, UnavailableError
+from jitterscope.daemon.metrics import scrape
+from jitterscope.daemon.web import live_page
+from jitterscope.daemon.web.connections import Connections
+from jitterscope.daemon.web.runbook import runbook_page
+from jitterscope.daemon.web.uploads import TooLargeError, Uploads
 from jitterscope.events import codec
 from jitterscope.events.errors import InputError
 
@@ -36,7 +37,7 @@ class Routes:
     def __init__(
         self,
         host: Host,
-        counts: metrics.Metrics,
+        counts: scrape.Metrics,
         connections: Connections,
         token: str | None,
         max_request_bytes: int,
@@ -114,7 +115,7 @@ class Routes:
         reading = await self._host.reading()
         reading = replace(reading, backlog_bytes=reading.backlog_bytes + self._uploads.held_bytes)
         body = await asyncio.to_thread(self._metrics.render, reading, not self._host.trouble())
-        return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
+        return web.Response(body=body, headers={"Content-Type": scrape.CONTENT_TYPE})
 
     async def _runbook(self, request: web.Request) -> web.Response:
         return web.Response(

@@ -6,9 +6,9 @@ from functools import lru_cache
 from hashlib import blake2b
 
 from jitterscope.collectors.cupti.ring import STOPS
-from jitterscope.daemon.families import Family, family, summary
-from jitterscope.daemon.host import Reading
-from jitterscope.daemon.server_metrics import server_families
+from jitterscope.daemon.hosting.host import Reading
+from jitterscope.daemon.metrics.families import Family, family, summary
+from jitterscope.daemon.metrics.servers import server_families
 from jitterscope.events.text import short_name
 from jitterscope.processors.attribute.ledger import CAUSES, UNEXPLAINED
 from jitterscope.processors.finding import Finding

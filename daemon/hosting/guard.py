@@ -6,8 +6,8 @@ from typing import Generic, Protocol, TypeVar
 
 from jitterscope.daemon.history.embedded import RecordedCore
 from jitterscope.daemon.history.entries import Entry
-from jitterscope.daemon.host import CoreError
-from jitterscope.daemon.joining import Reread, rejoin
+from jitterscope.daemon.hosting.host import CoreError
+from jitterscope.daemon.hosting.joining import Reread, rejoin
 from jitterscope.events import codec
 from jitterscope.events.records import Batch, Record
 from jitterscope.processors.core import Core

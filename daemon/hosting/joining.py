@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from jitterscope.daemon.host import decode_batch
+from jitterscope.daemon.hosting.host import decode_batch
 from jitterscope.events.records import Batch, Heartbeat
 from jitterscope.events.source import Source, SourceKey
 from jitterscope.events.table import Events

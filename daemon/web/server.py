@@ -11,15 +11,15 @@ from typing import Self
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from jitterscope.daemon.connections import Connections, connection_limit
-from jitterscope.daemon.endpoint import Endpoint
 from jitterscope.daemon.history.services import HistoryServices
-from jitterscope.daemon.host import Host
-from jitterscope.daemon.metrics import Metrics
+from jitterscope.daemon.hosting.host import Host
+from jitterscope.daemon.metrics.scrape import Metrics
 from jitterscope.daemon.notify.webhook import Webhook
-from jitterscope.daemon.routes import Routes
 from jitterscope.daemon.security import read_token, server_tls
 from jitterscope.daemon.watch.watcher import Watcher
+from jitterscope.daemon.web.connections import Connections, connection_limit
+from jitterscope.daemon.web.endpoint import Endpoint
+from jitterscope.daemon.web.routes import Routes
 
 log = logging.getLogger(__name__)
 # aiohttp logs a traceback for each request that is not HTTP. The client has its 400, and that is enough.

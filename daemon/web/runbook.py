@@ -22,7 +22,7 @@ pre { overflow-x: auto; }
 def runbook_page() -> bytes:
     from markdown_it import MarkdownIt
 
-    text = (files("jitterscope.daemon") / "runbook.md").read_text("utf-8")
+    text = (files("jitterscope.daemon.web") / "runbook.md").read_text("utf-8")
     text = re.sub(r"\[([^\]]+)\]\((?!#|https?:)[^)]*\)", r"\1", text)  # the other docs are not served
     markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
     tokens = markdown.parse(text)

@@ -12,10 +12,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from jitterscope.daemon.embedded.store import Store
 from jitterscope.daemon.history.entries import Entry
 from jitterscope.daemon.history.retention import Retention
 from jitterscope.daemon.history.store import History
-from jitterscope.daemon.host import (
+from jitterscope.daemon.hosting.host import (
     CoreError,
     OverLimitError,
     Reading,
@@ -23,8 +24,7 @@ from jitterscope.daemon.host import (
     decode_batch,
     until_tick_s,
 )
-from jitterscope.daemon.refusals import Refusals
-from jitterscope.daemon.store import Store
+from jitterscope.daemon.hosting.refusals import Refusals
 from jitterscope.events import codec
 from jitterscope.events.errors import InputError
 from jitterscope.events.records import Accept, Record, Tick

@@ -9,14 +9,14 @@ from pathlib import Path
 import msgspec
 
 from jitterscope.daemon import frames
+from jitterscope.daemon.embedded.folder import DataFolder
 from jitterscope.daemon.evidence.logs import RecentLogs
-from jitterscope.daemon.folder import DataFolder
-from jitterscope.daemon.guard import GuardedCore
 from jitterscope.daemon.history.embedded import HistoryWriter, RecordedCore
 from jitterscope.daemon.history.retention import Retention
 from jitterscope.daemon.history.store import History
-from jitterscope.daemon.host import CoreError, HostLoss, UnavailableError
-from jitterscope.daemon.joining import Joiner, Part, Reread, Saved, join
+from jitterscope.daemon.hosting.guard import GuardedCore
+from jitterscope.daemon.hosting.host import CoreError, HostLoss, UnavailableError
+from jitterscope.daemon.hosting.joining import Joiner, Part, Reread, Saved, join
 from jitterscope.events import codec
 from jitterscope.events.errors import FutureVersionError, InputError, SchemaError
 from jitterscope.events.records import Batch, Record, Tick

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
-from jitterscope.daemon.client import Client
+from jitterscope.daemon.sending.client import Client
 from jitterscope.events import codec
 from jitterscope.events.records import Batch
 

@@ -7,11 +7,11 @@ from typing import get_args
 import prometheus_client as prometheus
 
 from jitterscope import __version__
-from jitterscope.daemon import refusals
-from jitterscope.daemon.deadlines import Deadlines
-from jitterscope.daemon.families import Family, family
-from jitterscope.daemon.host import HostLoss, Reading
-from jitterscope.daemon.job_metrics import job_families
+from jitterscope.daemon.hosting import refusals
+from jitterscope.daemon.hosting.host import HostLoss, Reading
+from jitterscope.daemon.metrics.deadlines import Deadlines
+from jitterscope.daemon.metrics.families import Family, family
+from jitterscope.daemon.metrics.jobs import job_families
 from jitterscope.processors import drops
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from jitterscope.daemon.families import Family, family
+from jitterscope.daemon.metrics.families import Family, family
 from jitterscope.processors.views import RunView
 
 _REPLICA = "job_name run replica_name"

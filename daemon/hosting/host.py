@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from jitterscope.daemon.families import Family
 from jitterscope.daemon.history.host import HistoryHost
+from jitterscope.daemon.metrics.families import Family
 from jitterscope.events import codec
 from jitterscope.events.records import Batch
 from jitterscope.processors.finding import Finding

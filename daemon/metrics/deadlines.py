@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from jitterscope.daemon.families import Family, family
-from jitterscope.daemon.job_metrics import current_runs
+from jitterscope.daemon.metrics.families import Family, family
+from jitterscope.daemon.metrics.jobs import current_runs
 from jitterscope.processors.views import JobView, RunView
 
 _LEAST_STEPS = 100

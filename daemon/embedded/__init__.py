@@ -1,0 +1,1 @@
+"""The host that needs nothing installed, and its data folder."""

@@ -1,0 +1,1 @@
+"""What the embedded host and the Kafka host share."""

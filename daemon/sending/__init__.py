@@ -1,0 +1,1 @@
+"""How commands and agents reach a daemon."""

@@ -1,0 +1,1 @@
+"""The HTTP server: its connections, the API and the live page."""
