@@ -83,7 +83,7 @@ def _comm(analysis: "Analysis") -> _Account:
 def _copy(analysis: "Analysis") -> _Account:
     copy, gpus = analysis.copies[0], len(analysis.sources)
     copies = counted(max(round(copy.count / gpus), 1), "call")
-    size = f", to move {_size(copy.bytes / gpus)} at {copy.gb_per_s:.3g} GB/s" if copy.gb_per_s else ""
+    size = f", to move {byte_size(copy.bytes / gpus)} at {copy.gb_per_s:.3g} GB/s" if copy.gb_per_s else ""
     figures = f"{printable(copy.name[:80])} takes {_each(analysis, copy.total_ns)}, in {copies}{size}."
     name = copy.name.lower().replace("_", "").replace("-", "")
     if "unified" in name:
@@ -120,7 +120,11 @@ def _idle(analysis: "Analysis") -> _Account:
     if analysis.view.runs[0].paced:
         return figures, "The job is paced, so this is by design."
     largest = _largest_gaps(analysis)
-    if not largest:
+    if analysis.view.runs[0].kind == "server":
+        advice = (
+            "A server idles while it has no requests. If some were waiting, shorten its scheduler's work."
+        )
+    elif not largest:
         advice = _RECORD_THE_HOST
     elif analysis.gaps[0].host.queued:
         advice = "Look for a wait on another stream or GPU, or for another process on this one."
@@ -150,7 +154,7 @@ def _each(analysis: "Analysis", total_ns: int) -> str:
     return duration(total_ns / len(analysis.sources)) + " on the mean GPU" * (len(analysis.sources) > 1)
 
 
-def _size(size: float) -> str:
+def byte_size(size: float) -> str:
     unit, scale = next(
         (u, s) for u, s in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1)) if size >= s or s == 1
     )

@@ -4,13 +4,19 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from jitterscope.analysis import communicators, gaps, operators
 from jitterscope.analysis.analyze import Analysis, SourceFigures
 from jitterscope.analysis.server_tables import replicas_table, sizes_table
 from jitterscope.analysis.terminal import details, section, table
 from jitterscope.analysis.text import counted
 from jitterscope.analysis.waited_for import oddness
-from jitterscope.analysis.wording import all_clear, evidence_rows, ledger_line, left_out, most_steps
+from jitterscope.analysis.wording import (
+    all_clear,
+    breakdown_tables,
+    evidence_rows,
+    ledger_line,
+    left_out,
+    most_steps,
+)
 from jitterscope.events.text import duration, printable, short_names
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.measure.totals import PARTS
@@ -26,19 +32,14 @@ def report(analysis: Analysis) -> RenderableType:
     if not parts:
         parts = [Text(all_clear(analysis), "bold"), ""]
     parts += [Text("Where the time goes", "bold"), Text(_scope(analysis)), _breakdown(analysis), ""]
+    parts += [details([(one.part, one.figures), ("try", one.advice)]) for one in analysis.bottlenecks]
     run = analysis.view.runs[0]
-    for one in analysis.bottlenecks if run.kind != "server" else ():
-        parts.append(details([(one.part, one.figures), ("try", one.advice)]))
-    if idle := gaps.table(analysis.gaps, sum(analysis.breakdown.values())):
-        parts += section(idle, left=2)
     if run.replicas:
         parts += [*section(replicas_table(run), left=1), *section(sizes_table(run), left=2)]
     elif len(analysis.sources) > 1:
         parts += [_sources(analysis), ""]
-    if analysis.communicators:
-        parts += section(communicators.table(analysis.communicators), left=3)
-    if analysis.operators:
-        parts += section(operators.table(analysis.operators, sum(one.kernel_ns for one in analysis.sources)))
+    for content, left in breakdown_tables(analysis):
+        parts += section(content, left)
     parts += [Text("Heaviest kernels", "bold"), _kernels(analysis)]
     if analysis.skipped:
         parts += ["", Text(left_out(analysis), "yellow")]

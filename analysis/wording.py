@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from jitterscope.analysis import communicators, gaps, operators
 from jitterscope.analysis.analyze import Analysis, StepFigures
+from jitterscope.analysis.bottlenecks import byte_size
 from jitterscope.analysis.text import Table
 from jitterscope.events.text import duration, printable, short_names
 from jitterscope.processors.finding import Evidence
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 
 LEAST_SHARE = 0.005
 """A smaller entry of a ledger is not shown."""
+_MOST_COPIES = 5
 _MEANING = {
     "compute": "computing",
     "comm": "in communication that no compute hides",
@@ -58,6 +61,39 @@ def all_clear(analysis: Analysis) -> str:
     if run.unjudged:
         return f"{time} Nothing was found, but the end of it could not be judged: {run.unjudged}."
     return f"No slowdown or straggler was found. {time}"
+
+
+def breakdown_tables(analysis: Analysis) -> list[tuple[Table, int]]:
+    """Those that have something to say, each with the number of its columns that hold text."""
+    total_ns = sum(analysis.breakdown.values())
+    tables = [
+        (gaps.table(analysis.gaps, total_ns), 2),
+        (_copies_table(analysis.copies, total_ns), 1),
+        (communicators.table(analysis.communicators), 3),
+    ]
+    if analysis.operators:
+        tables.append(
+            (operators.table(analysis.operators, sum(one.kernel_ns for one in analysis.sources)), 1)
+        )
+    return [(table, left) for table, left in tables if table and table.rows]
+
+
+def _copies_table(copies: Sequence[operators.CopyFigures], total_ns: int) -> Table:
+    """The kinds of copy that take 1% of `total_ns`, the time of all GPUs."""
+    rows = [
+        [
+            printable(copy.name[:80]),
+            f"{copy.total_ns / max(total_ns, 1):.1%}",
+            duration(copy.total_ns),
+            f"{copy.count:,}",
+            byte_size(copy.bytes) if copy.bytes else "-",
+            f"{copy.gb_per_s:,.1f}" if copy.gb_per_s else "-",
+        ]
+        for copy in copies[:_MOST_COPIES]
+        if copy.total_ns >= 0.01 * total_ns
+    ]
+    columns = ["kind", "share", "total", "calls", "size", "GB/s"]
+    return Table("Copies, including those that compute hides", columns, rows)
 
 
 def left_out(analysis: Analysis) -> str:

@@ -13,7 +13,7 @@ from jitterscope.analysis.page.content import Block, Note, Row, Table
 from jitterscope.analysis.page.steps import full_name
 from jitterscope.analysis.text import counted
 from jitterscope.collectors.files import Recording
-from jitterscope.collectors.reading.host_activity import Gaps, HostActivity
+from jitterscope.collectors.reading.host_activity import LARGE_GAP_NS, Gaps, HostActivity
 from jitterscope.events.capture import Capture
 from jitterscope.events.kinds import Kind
 from jitterscope.events.table import Events, Ints
@@ -146,6 +146,7 @@ def _longest(gaps: list[tuple[str, int, _Gap]]) -> list[Block]:
     rows = [
         Row([where, duration(at_ns), duration(gap.end_ns - gap.start_ns), gap.under or "-", gap.ended_by])
         for where, at_ns, gap in longest
+        if gap.end_ns - gap.start_ns >= LARGE_GAP_NS
     ]
     columns = ["GPU", "at", "length", "the host was in", "ended by"]
     return [Table("Longest gaps", columns, rows, "of the GPUs drawn", left=len(columns))] if rows else []

@@ -1,6 +1,6 @@
 // Lays out the content that content.py describes.
 
-const MOST_LINKS = 200;
+const MOST_LINKS = 200, WIDE_TEXT = 28;
 const narrow = matchMedia("(max-width: 800px)");
 let content = JSON.parse(byId("content").textContent);
 
@@ -58,9 +58,10 @@ function table(block) {
   const cell = (tag) => (text, i) => make(`${tag}.${i < block.left ? "text" : ""}`, text);
   const row = (one) => make(`tr.${one.tone}`, { key: one.whole || one.href || one.cells[0] },
     [first(one), ...one.cells.slice(1)].map(cell("td")));
+  const wide = block.rows.some(({ cells }) => cells.slice(0, block.left).join("").length > WIDE_TEXT);
   return panel(block, block.title, make("h2", block.title, make("span.dim", block.note)),
     make("div.scroll", { tabIndex: 0, role: "group", ariaLabel: block.title },
-      make("table", make("thead", make("tr", block.columns.map(cell("th")))), make("tbody", block.rows.map(row)))));
+      make(`table.${wide ? "wide" : ""}`, make("thead", make("tr", block.columns.map(cell("th")))), make("tbody", block.rows.map(row)))));
 }
 
 const BLOCKS = {

@@ -2,14 +2,13 @@
 
 from msgspec.structs import replace
 
-from jitterscope.analysis import communicators, gaps, operators
 from jitterscope.analysis.analyze import Analysis
 from jitterscope.analysis.bottlenecks import Bottleneck
 from jitterscope.analysis.page import activity, cards, training
 from jitterscope.analysis.page import run as parts
 from jitterscope.analysis.page.content import Block, Card, Content, Heading, Note, Table, Tile
 from jitterscope.analysis.text import counted
-from jitterscope.analysis.wording import all_clear, left_out, most_steps
+from jitterscope.analysis.wording import all_clear, breakdown_tables, left_out, most_steps
 from jitterscope.collectors.files import Recording
 from jitterscope.events.text import duration, printable
 
@@ -19,16 +18,16 @@ def of_analysis(analysis: Analysis, recording: Recording) -> Content:
     # Every finding in a recording is over, and is still what the reader came for.
     found = [cards.of_finding(one, "bad") for one in sorted(findings, key=lambda one: -one.lost_ns)]
     verdict = [replace(found[0], unfolded=True), *found[1:]] if found else [_all_clear(analysis)]
-    kind, serves = parts.of_kind(run), run.kind == "server"
+    kind = parts.of_kind(run)
     blocks: list[Block] = [
         _heading(title, analysis, recording),
         *verdict,
         *cards.of_warnings(recording.warnings),
         *kind.charts(run, findings, recorded=True),
-        *(kind.tables(run, findings) if serves else map(_bottleneck, analysis.bottlenecks)),
+        *map(_bottleneck, analysis.bottlenecks),
+        *kind.tables(run, findings),
         *activity.blocks(recording, training.odd_first(run.sources, findings), findings),
-        *([] if serves else kind.tables(run, findings)),
-        *_tables(analysis),
+        *(Table.of(table, left=left) for table, left in breakdown_tables(analysis)),
         *parts.kernels_table(analysis.kernels),
         *[Note(left_out(analysis))] * bool(analysis.skipped),
     ]
@@ -57,15 +56,3 @@ def _bottleneck(one: Bottleneck) -> Card:
     return Card(
         one.part, "calm", [one.part], one.figures, one.advice, when=f"{one.share:.0%} of the GPUs' time"
     )
-
-
-def _tables(analysis: Analysis) -> list[Block]:
-    tables: list[Block] = []
-    if idle := gaps.table(analysis.gaps, sum(analysis.breakdown.values())):
-        tables.append(Table.of(idle, left=2))
-    if analysis.communicators:
-        tables.append(Table.of(communicators.table(analysis.communicators), left=3))
-    if analysis.operators:
-        kernel_ns = sum(source.kernel_ns for source in analysis.sources)
-        tables.append(Table.of(operators.table(analysis.operators, kernel_ns)))
-    return tables

@@ -20,7 +20,7 @@ for (let y = 0; y < height; y++) for (let x = 0; x < width; x++) {
 const middle = (values) => values.sort((a, b) => a - b)[values.length >> 1];
 return xs.length ? [middle(xs), middle(ys)] : null;
 """
-# What would trouble a reader on a phone. Only a word that is wider than its box may break.
+# What would trouble a reader on a phone. Only a word that is over half as wide as the screen may break.
 _FLAWS = """
 const flaws = document.documentElement.scrollWidth > 390 ? ["the page is too wide"] : [];
 const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), range = new Range();
@@ -30,9 +30,10 @@ while (texts.nextNode()) {
   const size = parseFloat(style.fontSize) * (box.getScreenCTM?.()?.a ?? 1);
   if (size < 10) flaws.push(`${node.data} is ${size} px high`);
   if (style.overflowX === "hidden" && box.scrollWidth > box.clientWidth) flaws.push(`${node.data} is cut`);
-  for (const { 0: word, index } of node.data.matchAll(/\\w{2,30}/g)) {
+  for (const { 0: word, index } of node.data.matchAll(/\\w{2,}/g)) {
     range.setStart(node, index), range.setEnd(node, index + word.length);
-    if (range.getClientRects().length > 1) flaws.push(`${word} is broken`);
+    const pieces = [...range.getClientRects()], width = pieces.reduce((sum, piece) => sum + piece.width, 0);
+    if (pieces.length > 1 && width < 200) flaws.push(`${word} is broken`);
   }
 }
 return flaws;

@@ -6,6 +6,7 @@ import pytest
 
 from jitterscope.collectors.simulator.scenario import Fault
 from tests.browser import emulate
+from tests.collectors.readers.samples import host, kernel, kineto, launch
 from tests.command import jitterscope
 from tests.jobs import simulate, write_table
 from tests.page.jobs import renamed
@@ -75,6 +76,43 @@ def test_the_timeline_shows_each_capture_with_what_lay_under_its_gaps(page, tmp_
     assert {page.point(second, across).splitlines()[-1] for across in (0.02, 0.98)} == {"compute 100%"}
     assert [row[2:4] for row in page.rows("Longest gaps")] == [["40 ms", LOADER]] * 8
     assert "lost" not in page.text(".tiles")
+
+
+def test_the_report_explains_bottlenecks_in_the_words_of_the_terminal(page, tmp_path):
+    """Of 20 ms, a copy of 100 MB takes 5, a product of 2 TFLOP 5, and a logger 10."""
+    (tmp_path / "trace.json").write_text(
+        kineto(
+            *(
+                launch(1, 1),
+                kernel("Memcpy HtoD (Pageable -> Device)", 10, 5000, 1, "gpu_memcpy", bytes=10**8),
+            ),
+            host(MARKUP[:50], 5010, 9900, "user_annotation"),
+            host("my/metrics.py(41): flush", 5020, 9800, "python_function"),
+            host("aten::mm", 14_990, 15, **{"Input Dims": [[10_000, 10_000], [10_000, 10_000]]}),
+            *(launch(15_000, 2), kernel("gemm_" + "with_a_long_name_" * 3, 15_010, 5000, 2)),
+        )
+    )
+    done = jitterscope("analyze", "trace.json", "--html", "report.html", cwd=tmp_path)
+    page.open(tmp_path / "report.html")
+    assert page.texts(".badge") == ["IDLE", "COMPUTE", "COPY"]
+    assert "to move 100.0 MB at 20 GB/s" in page.text(".summary") and "Pin the host" in page.text(".advice")
+    assert all(text in " ".join(done.stdout.split()) for text in page.texts(".summary, .advice"))
+    assert page.rows("Gaps of") == [[MARKUP[:50], "my/metrics.py:41 flush", "50.0%", "10 ms", "1", "10 ms"]]
+    assert page.rows("Copies")[0][1:] == ["25.0%", "5 ms", "1", "100.0 MB", "20.0"]
+    assert page.rows("Heaviest operators") == [["aten::mm", "100.0%", "5 ms", "1", "400"]]
+    assert "Copies" in done.stdout and page.all("img") == []
+
+    emulate(page.driver, 390)
+    page.open(tmp_path / "report.html")
+    assert page.flaws_on_a_phone() == []
+    assert max(cell.rect["x"] + cell.rect["width"] for cell in page.all("td")) < 390
+
+
+def test_one_iteration_of_a_real_server_has_its_bottleneck(page, corpus, tmp_path):
+    jitterscope("analyze", corpus / "kineto/vllm-mixed", "--html", tmp_path / "report.html")
+    page.open(tmp_path / "report.html")
+    assert page.texts(".badge") == ["COMPUTE"] and "_swiglu, has 53% of compute" in page.text(".summary")
+    assert "Longest gaps" not in page.text(), "none is as long as 20 µs"
 
 
 def test_the_minutes_between_two_real_captures_are_not_drawn_as_steps(page, corpus, tmp_path):
