@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from itertools import count
 from operator import add
 from typing import Self
 
+import msgspec
 import numpy as np
 
 from jitterscope.analysis.analyze import Progress, for_files, summarize
@@ -25,7 +27,7 @@ from jitterscope.processors.costs import Costs
 from jitterscope.processors.robust import quantile
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.stage1 import Stage1
-from jitterscope.processors.summary import StepField
+from jitterscope.processors.summary import StepField, Summary
 
 _SUMMED_ROUNDS = 256
 _MOST_ROUNDS = 2048
@@ -94,6 +96,33 @@ class Sample:
         rounds = [round for round in rounds if round.series.by == by]
         whole = Whole.of(recording, totals.values(), in_steps_ns[by], steps["marks"])
         return cls(recording.job, recording.setup, roster, by, steps[by], rounds, settings, windows, whole)
+
+    @classmethod
+    def of_kept_steps(
+        cls,
+        job: str,
+        setup: dict[str, str],
+        kept: Sequence[Summary],
+        ranks: int,
+        by: str,
+        steps: int,
+        settings: Settings,
+    ) -> Self:
+        """From what a daemon keeps of a run of `ranks` ranks and `steps` steps: a summary each of some sources."""
+        names, queues = RunNames(), [StepQueue() for _ in kept]
+        windows: list[tuple[int, int, Costs, Floats]] = []
+        for row, (summary, queue) in enumerate(zip(kept, queues, strict=True)):
+            names.note(summary, {})
+            queue.ended, places = True, count()
+            for part in summary.steps:
+                if part.costs:
+                    windows.append((next(places), row, part.costs, part.figures[0]))
+                else:
+                    queue.push(part)
+        rounds = [round for round in StepAligner(queues).rounds({}) if round.series.by == by]
+        # With the whole run's size, no cause is named that a rank outside the sample could explain.
+        sources = [msgspec.structs.replace(summary.source, world=ranks) for summary in kept]
+        return cls(job, setup, Roster(sources, names), by, steps, rounds, settings, windows)
 
     @cached_property
     def metric(self) -> AnyMetric:

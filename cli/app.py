@@ -43,7 +43,7 @@ def _run() -> None:
     from jitterscope.events.errors import InputError
 
     try:
-        jitterscope(prog_name="jitterscope", help_option_names=["-h", "--help"])
+        jitterscope(prog_name="jitterscope")
     except InputError as error:
         output.tell(f"jitterscope: {error}")
         sys.exit(2)

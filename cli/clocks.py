@@ -5,12 +5,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from jitterscope.cli import options, output, parse
-from jitterscope.cli.declare import argument, option
+from jitterscope.cli.options import option_with_variable, together
 
 if TYPE_CHECKING:
     from jitterscope.daemon.governor.device import Device
@@ -20,66 +20,61 @@ Levels = dict[str, list[float]]
 _SYSFS = Path("/sys")
 
 
-def _option(flag: str, metavar: str, help: str, **more: Any) -> click.Option:
-    return option(
-        flag, metavar, help, envvar="JITTERSCOPE_FREQUENCY" + flag[1:].upper().replace("-", "_"), **more
-    )
-
-
-_levels = partial(_option, metavar="A,B,...", heading="Settings to choose among", parse=parse.levels)
-_of_device = partial(_option, heading="The device")
+_option = partial(option_with_variable, prefix="JITTERSCOPE_FREQUENCY")
 deadline = partial(
     _option,
     "--deadline",
-    "TIME",
-    "The longest that an inference may take, such as 20ms.",
-    parse=parse.deadline_ms,
+    "deadline_ms",
+    metavar="TIME",
+    type=parse.deadline_ms,
+    help="The longest that an inference may take, such as 20ms.",
 )
-
-ModelFile = Annotated[Path, argument("MODEL", "A file that `frequency fit` wrote.", type=Path)]
-MissBudget = Annotated[
-    float,
-    _option(
-        "--miss-budget",
-        "PERCENT",
-        "The share of inferences that may be late.",
-        default="1%",
-        parse=parse.within(parse.share, "0.000000001", "50%"),
-    ),
-]
-Contexts = Annotated[list[float] | None, _levels("--context", help="Context lengths.")]
-StateDir = Annotated[
-    Path | None,
-    _of_device(
-        "--state-dir",
-        "DIR",
-        "Holds the old clocks while they are changed.",
-        type=Path,
-        unset=options.STATE_DIR,
-    ),
-]
+model_file = click.argument("model_file", metavar="MODEL", type=Path)
+miss_budget = _option(
+    "--miss-budget",
+    "budget",
+    metavar="PERCENT",
+    default="1%",
+    type=parse.within(parse.share, "0.000000001", "50%"),
+    help="The share of inferences that may be late.",
+)
+contexts = _option(
+    "--context", "contexts", metavar="A,B,...", type=parse.levels, help="Context lengths to choose among."
+)
+state_dir = _option(
+    "--state-dir",
+    metavar="DIR",
+    type=Path,
+    show_default=options.STATE_DIR,
+    help="Holds the old clocks while they are changed.",
+)
 # It has no environment variable, so that clocks change only when the command line asks for it.
-Apply = Annotated[bool, option("--apply", None, "Set the clocks, as root. Without it, nothing is changed.")]
+apply = click.option("--apply", is_flag=True, help="Set the clocks, as root. Without it, nothing is changed.")
 
 
 @dataclass(frozen=True)
 class Clocks:
-    cpu_mhz: Annotated[list[float] | None, _levels("--cpu-mhz", help="CPU clocks.")]
-    gpu_mhz: Annotated[list[float] | None, _levels("--gpu-mhz", help="GPU clocks.")]
-    mem_mhz: Annotated[list[float] | None, _levels("--mem-mhz", help="Memory clocks.")]
+    cpu_mhz: list[float] | None
+    gpu_mhz: list[float] | None
+    mem_mhz: list[float] | None
 
     def levels(self) -> Levels:
         return {axis: levels for axis, levels in vars(self).items() if levels}
 
 
+clock_options = together(
+    "wanted",
+    Clocks,
+    _option("--cpu-mhz", metavar="A,B,...", type=parse.levels, help="CPU clocks to choose among."),
+    _option("--gpu-mhz", metavar="A,B,...", type=parse.levels, help="GPU clocks to choose among."),
+    _option("--mem-mhz", metavar="A,B,...", type=parse.levels, help="Memory clocks to choose among."),
+)
+
+
 @dataclass(frozen=True)
 class WhichDevice:
-    name: Annotated[
-        str | None, _of_device("--device", "WHICH", "auto, jetson, or a GPU's index or UUID.", unset="auto")
-    ]
-    sysfs: Annotated[
-        Path, _of_device("--sysfs", "DIR", "Where a Jetson's sysfs is mounted.", type=Path, default=_SYSFS)
-    ]
+    name: str | None
+    sysfs: Path
 
     @property
     def named(self) -> bool:
@@ -89,6 +84,20 @@ class WhichDevice:
         from jitterscope.daemon.governor.device import find
 
         return find(self.name or "auto", self.sysfs)
+
+
+device_options = together(
+    "which",
+    WhichDevice,
+    _option(
+        "--device",
+        "name",
+        metavar="WHICH",
+        show_default="auto",
+        help="The device: auto, jetson, or a GPU's index or UUID.",
+    ),
+    _option("--sysfs", metavar="DIR", type=Path, default=_SYSFS, help="Where a Jetson's sysfs is mounted."),
+)
 
 
 def to_measure(

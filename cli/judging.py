@@ -1,83 +1,39 @@
 """The options that set the core: how steps are found, and what is worth a finding."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from jitterscope.cli import parse
-from jitterscope.cli.declare import option
+from jitterscope.cli.options import option_with_variable, together
 
 if TYPE_CHECKING:
     from jitterscope.processors.settings import KindChoice, Pacing, Settings, StepsChoice
 
-_option = partial(option, heading="Judging", variable=True)
 
-AdoptNs = Annotated[
-    int,
-    _option(
-        "--adopt-after",
-        "TIME",
-        "Take a finding this old as the new normal.",
-        default="24h",
-        parse=parse.duration_ns,
-    ),
-]
-Stats = Annotated[
-    str,
-    _option(
-        "--stats",
-        "NAME",
-        "Sum each window's statistics with numpy, or with cupy on a GPU.",
-        type=click.Choice(["numpy", "cupy"]),
-        default="numpy",
-    ),
-]
+adopt_after = option_with_variable(
+    "--adopt-after",
+    "adopt_ns",
+    metavar="TIME",
+    default="24h",
+    type=parse.duration_ns,
+    help="Take a finding this old as the new normal.",
+)
+stats = option_with_variable(
+    "--stats",
+    type=click.Choice(["numpy", "cupy"]),
+    default="numpy",
+    help="Sum each window's statistics with numpy, or with cupy on a GPU.",
+)
 
 
 @dataclass(frozen=True)
 class Steps:
-    by: Annotated[
-        "StepsChoice",
-        _option(
-            "--steps",
-            "HOW",
-            "Find steps by marks, sequence or windows; auto takes the first that works.",
-            type=click.Choice(["auto", "marks", "sequence", "windows"]),
-            default="auto",
-        ),
-    ]
-    period: Annotated[
-        int,
-        _option(
-            "--period",
-            "KERNELS",
-            "Kernels in a step on the busiest stream, where steps have no marks; 0 finds it.",
-            type=click.IntRange(0, 20_000),
-            default=0,
-        ),
-    ]
-    pacing: Annotated[
-        "Pacing",
-        _option(
-            "--pacing",
-            "HOW",
-            "Whether the job idles between steps by design: paced, flat-out or auto.",
-            type=click.Choice(["auto", "paced", "flat-out"]),
-            default="auto",
-        ),
-    ]
-    kind: Annotated[
-        "KindChoice",
-        _option(
-            "--kind",
-            "KIND",
-            "training if the job repeats its step, server if its work follows traffic; auto tells by its kernels.",
-            type=click.Choice(["auto", "training", "server"]),
-            default="auto",
-        ),
-    ]
+    by: "StepsChoice"
+    period: int
+    pacing: "Pacing"
+    kind: "KindChoice"
 
     def settings(self, **more: Any) -> "Settings":
         from jitterscope.processors.settings import Settings
@@ -85,22 +41,61 @@ class Steps:
         return Settings(steps=self.by, period=self.period, pacing=self.pacing, kind=self.kind, **more)
 
 
+step_options = together(
+    "steps",
+    Steps,
+    option_with_variable(
+        "--steps",
+        "by",
+        type=click.Choice(["auto", "marks", "sequence", "windows"]),
+        default="auto",
+        help="How to find steps; auto takes the first that works.",
+    ),
+    option_with_variable(
+        "--period",
+        metavar="KERNELS",
+        type=click.IntRange(0, 20_000),
+        default=0,
+        help="Kernels in a step on the busiest stream, where steps have no marks; 0 finds it.",
+    ),
+    option_with_variable(
+        "--pacing",
+        type=click.Choice(["auto", "paced", "flat-out"]),
+        default="auto",
+        help="Whether the job idles between steps by design.",
+    ),
+    option_with_variable(
+        "--kind",
+        type=click.Choice(["auto", "training", "server"]),
+        default="auto",
+        help="A training job repeats its step, and the work of a server follows traffic; auto tells by the kernels.",
+    ),
+)
+
+
 @dataclass(frozen=True)
 class Judging:
-    gate: Annotated[
-        float, _option("--gate", "PERCENT", "The least slowdown to report.", default="10%", parse=parse.share)
-    ]
-    window_ns: Annotated[
-        int,
-        _option(
-            "--window",
-            "TIME",
-            "The span of a window of statistics.",
-            default="1s",
-            parse=parse.within(parse.duration_ns, "1ms"),
-        ),
-    ]
+    gate: float
+    window_ns: int
     steps: Steps
 
     def settings(self, **more: Any) -> "Settings":
         return self.steps.settings(gate=self.gate, window_ns=self.window_ns, **more)
+
+
+judging_options = together(
+    "judging",
+    Judging,
+    option_with_variable(
+        "--gate", metavar="PERCENT", default="10%", type=parse.share, help="The least slowdown to report."
+    ),
+    option_with_variable(
+        "--window",
+        "window_ns",
+        metavar="TIME",
+        default="1s",
+        type=parse.within(parse.duration_ns, "1ms"),
+        help="The span of a window of statistics.",
+    ),
+    step_options,
+)

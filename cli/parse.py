@@ -1,9 +1,10 @@
-"""Values as people type them. Each function takes the text, and the name of the option for its error."""
+"""Values as people type them. Each function is the type of an option, or the callback of one that may be repeated."""
 
 import re
 from collections.abc import Callable, Sequence
 
-from jitterscope.events.errors import InputError
+from click import BadParameter
+
 from jitterscope.events.kinds import COMM_PATTERNS
 
 _UNITS_NS = {"ns": 1, "us": 1e3, "µs": 1e3, "ms": 1e6, "s": 1e9, "": 1e9}
@@ -12,103 +13,99 @@ _NUMBER = r"(\d{1,12}(?:\.\d*)?|\.\d+)"
 _MOST_LEVELS = 1000
 
 
-def duration_ns(text: str, name: str) -> int:
+def duration_ns(text: str) -> int:
     """
-    >>> duration_ns("1.5s", "--window"), duration_ns("250 ms", "--window")
+    >>> duration_ns("1.5s"), duration_ns("250 ms")
     (1500000000, 250000000)
     """
     match = re.fullmatch(_NUMBER + r"\s*(\D*)", text.strip().lower())
     if not match or match[2] not in _UNITS_NS or not 1 <= float(match[1]) * _UNITS_NS[match[2]] < 2**61:
-        raise InputError(f"{name} {text!r} is no length of time; write it like 500ms, 30s, 5m or 2h")
+        raise BadParameter(f"{text!r} is no length of time; write it like 500ms, 30s, 5m or 2h")
     return round(float(match[1]) * _UNITS_NS[match[2]])
 
 
-def duration_s(text: str, name: str) -> float:
-    return duration_ns(text, name) / 1e9
+def duration_s(text: str) -> float:
+    return duration_ns(text) / 1e9
 
 
-def deadline_ms(text: str, name: str) -> float:
+def deadline_ms(text: str) -> float:
     """Elsewhere a bare number is seconds, but latencies are in milliseconds, so it must have a unit."""
     if re.fullmatch(r"[0-9.\s]+", text):
-        raise InputError(f"{name} {text!r} needs a unit; write it like {text.strip()}ms")
-    return duration_ns(text, name) / 1e6
+        raise BadParameter(f"{text!r} needs a unit; write it like {text.strip()}ms")
+    return duration_ns(text) / 1e6
 
 
-def job_deadlines_ns(texts: Sequence[str], name: str) -> dict[str, int]:
+def job_deadlines_ns(context: object, option: object, texts: Sequence[str]) -> dict[str, int]:
     """
-    >>> job_deadlines_ns(["detector=20ms", "lr=3 run=1.5s"], "--deadline")
+    >>> job_deadlines_ns(None, None, ["detector=20ms", "lr=3 run=1.5s"])
     {'detector': 20000000, 'lr=3 run': 1500000000}
     """
     found = {}
     for text in texts:
         job, _, time = text.rpartition("=")
         if not job or job in found:
-            raise InputError(
-                f"{name} {text!r} must name a job, and each only once; write it like detector=20ms"
-            )
-        found[job] = round(deadline_ms(time, name) * 1e6)
+            raise BadParameter(f"{text!r} must name a job, and each only once; write it like detector=20ms")
+        found[job] = round(deadline_ms(time) * 1e6)
     return found
 
 
-def size_bytes(text: str, name: str) -> int:
+def size_bytes(text: str) -> int:
     """
-    >>> size_bytes("2GB", "--max-disk"), size_bytes("1.5 Ki", "--max-disk"), size_bytes("4096", "--max-disk")
+    >>> size_bytes("2GB"), size_bytes("1.5 Ki"), size_bytes("4096")
     (2000000000, 1536, 4096)
     """
     match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?)\s*(?:([kmgt])(i?))?b?", text.strip().lower())
     if not match:
-        raise InputError(f"{name} {text!r} is no size; write it like 500MB or 2GiB")
+        raise BadParameter(f"{text!r} is no size; write it like 500MB or 2GiB")
     return int(round(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "), 0))
 
 
-def share(text: str, name: str) -> float:
+def share(text: str) -> float:
     """A bare number of 1 or more is refused: it was probably meant as a percentage.
 
-    >>> share("5%", "--gate"), share("0.2", "--gate")
+    >>> share("5%"), share("0.2")
     (0.05, 0.2)
     """
     match = re.fullmatch(_NUMBER + r"\s*(%?)", text.strip())
     if not match or float(match[1]) == 0 or (not match[2] and float(match[1]) >= 1):
-        raise InputError(f"{name} {text!r} is no share above zero; write it like 10% or 0.1")
+        raise BadParameter(f"{text!r} is no share above zero; write it like 10% or 0.1")
     return float(match[1]) / (100 if match[2] else 1)
 
 
-def levels(text: str, name: str) -> list[float]:
+def levels(text: str) -> list[float]:
     """
-    >>> levels("665.6, 306", "--mem-mhz")
+    >>> levels("665.6, 306")
     [306.0, 665.6]
     """
     words = re.findall(r"[^,;\s]+", text)
     if not 0 < len(words) <= _MOST_LEVELS or not all(
         re.fullmatch(r"[1-9][0-9]{0,7}(\.[0-9]+)?", word) for word in words
     ):
-        raise InputError(
-            f"{name} {text[:60]!r} is no list of up to {_MOST_LEVELS} positive numbers; write it like 306,612,1020"
+        raise BadParameter(
+            f"{text[:60]!r} is no list of up to {_MOST_LEVELS} positive numbers; write it like 306,612,1020"
         )
     return sorted(set(map(float, words)))
 
 
-def comm_patterns(texts: Sequence[str], name: str) -> tuple[str, ...]:
+def comm_patterns(context: object, option: object, texts: Sequence[str]) -> tuple[str, ...]:
     """The built-in patterns, followed by the user's."""
     for pattern in texts:
         try:
             re.compile(pattern)
         except re.error as error:
-            raise InputError(f"{name} {pattern!r} is no regular expression: {error}") from None
+            raise BadParameter(f"{pattern!r} is no regular expression: {error}") from None
     return (*COMM_PATTERNS, *texts)
 
 
-def within(
-    parse: Callable[[str, str], float], least: str, most: str | None = None
-) -> Callable[[str, str], float]:
+def within(parse: Callable[[str], float], least: str, most: str | None = None) -> Callable[[str], float]:
     """The same parser, with bounds that are written as a user would."""
 
-    def bounded(text: str, name: str) -> float:
-        value = parse(text, name)
-        if value < parse(least, name):
-            raise InputError(f"{name} {text!r} is too small; the least is {least}")
-        if most and value > parse(most, name):
-            raise InputError(f"{name} {text!r} is too large; the most is {most}")
+    def bounded(text: str) -> float:
+        value = parse(text)
+        if value < parse(least):
+            raise BadParameter(f"{text!r} is too small; the least is {least}")
+        if most and value > parse(most):
+            raise BadParameter(f"{text!r} is too large; the most is {most}")
         return value
 
     return bounded

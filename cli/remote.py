@@ -4,16 +4,15 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote, urlencode
 
 import click
 
 from jitterscope.cli import parse
-from jitterscope.cli.declare import option
-from jitterscope.cli.kafka import Kafka
+from jitterscope.cli.kafka import Kafka, kafka_options
+from jitterscope.cli.options import DEFAULT_ADDRESS, Decorator, option_with_variable, together
 from jitterscope.events.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,34 +21,37 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-DEFAULT_URL = "http://127.0.0.1:9470"
-_option = partial(option, heading="The daemon", variable=True)
 
-To = Annotated[str | None, _option("--to", "URL", "Its address.")]
-From = Annotated[str, _option("--from", "URL", "Its address.", default=DEFAULT_URL)]
-TokenFile = Annotated[Path | None, _option("--token-file", "FILE", "Holds its token for writes.", type=Path)]
-TlsCa = Annotated[
-    Path | None,
-    _option(
-        "--tls-ca", "FILE", "Trust these certificates (PEM) for https, in place of the system's.", type=Path
-    ),
-]
-Since = Annotated[
-    str | None,
-    option("--since", "WHEN", "Only what was going on since then: a span such as 7d, or an ISO time."),
-]
-Limit = Annotated[int | None, option("--limit", "N", "At most this many.", type=click.IntRange(1, 10**9))]
+to = option_with_variable("--to", "url", metavar="URL", help="The daemon's address.")
+from_url = option_with_variable(
+    "--from", "url", metavar="URL", default=f"http://{DEFAULT_ADDRESS}", help="The daemon's address."
+)
+token_file = option_with_variable(
+    "--token-file", metavar="FILE", type=Path, help="Holds the daemon's token for writes."
+)
+tls_ca = option_with_variable(
+    "--tls-ca",
+    metavar="FILE",
+    type=Path,
+    help="Trust these certificates (PEM) for https, in place of the system's.",
+)
+since = click.option(
+    "--since", metavar="WHEN", help="Only what was going on since then: a span such as 7d, or an ISO time."
+)
+limit = click.option("--limit", metavar="N", type=click.IntRange(1, 10**9), help="At most this many.")
 
 
-def retry_for(default: str, help: str) -> click.Option:
-    return option("--retry-for", "TIME", help, default=default, variable=True, parse=parse.duration_s)
+def retry_for(default: str, help: str) -> Decorator:
+    return option_with_variable(
+        "--retry-for", "patience_s", metavar="TIME", type=parse.duration_s, default=default, help=help
+    )
 
 
 @dataclass(frozen=True)
 class Api:
-    url: From
-    token_file: TokenFile
-    tls_ca: TlsCa
+    url: str
+    token_file: Path | None
+    tls_ca: Path | None
 
     def request(self, method: str, route: str, **query: object) -> bytes:
         """A parameter that is None is left out."""
@@ -74,6 +76,9 @@ class Api:
         return InputError(f"cannot read the answer of {self.url}; is it a jitterscope daemon?")
 
 
+api_options = together("api", Api, from_url, token_file, tls_ca)
+
+
 def date(time_ns: int | None) -> str:
     """Empty if the clock tells no date.
 
@@ -95,9 +100,9 @@ def write_json(answer: bytes) -> None:
 class Destination:
     """Where batches go: to a daemon, or to Kafka."""
 
-    url: To
-    token_file: TokenFile
-    tls_ca: TlsCa
+    url: str | None
+    token_file: Path | None
+    tls_ca: Path | None
     kafka: Kafka
 
     def sender(
@@ -126,3 +131,6 @@ class Destination:
         raise InputError(
             "give one of --to URL and --kafka HOST:PORT (or of JITTERSCOPE_TO and JITTERSCOPE_KAFKA)"
         )
+
+
+destination_options = together("destination", Destination, to, token_file, tls_ca, kafka_options)

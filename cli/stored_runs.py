@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from jitterscope.analysis.sample import Sample
 from jitterscope.cli import output
 from jitterscope.cli.remote import Api
@@ -12,9 +10,6 @@ from jitterscope.daemon.history.sampling import StepSample
 from jitterscope.daemon.sending.client import RefusedError
 from jitterscope.events.errors import InputError
 from jitterscope.events.text import ranks_phrase
-from jitterscope.processors.align.aligner import StepAligner
-from jitterscope.processors.align.queue import StepQueue
-from jitterscope.processors.align.roster import Roster, RunNames
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.summary import Summary
 
@@ -67,25 +62,8 @@ def _summaries(api: Api, run: RunSummary) -> list[Summary]:
 
 
 def _sample(run: RunSummary, summaries: list[Summary], settings: Settings) -> Sample:
-    # With the whole run's size, no cause is named that a rank outside the sample could explain.
-    sources = [msgspec.structs.replace(summary.source, world=run.ranks) for summary in summaries]
-    models = ", ".join(sorted({source.model for source in sources} - {""}))
+    models = ", ".join(sorted({summary.source.model for summary in summaries} - {""}))
     setup = {"ranks": str(run.ranks), "gpu_model": models, "label": run.label}
     known = {name: value for name, value in setup.items() if value}
-    names, queues = RunNames(), [StepQueue() for _ in summaries]
-    for summary, queue in zip(summaries, queues, strict=True):
-        names.note(summary, {})
-        queue.ended = True
-        for part in summary.steps:
-            if not part.costs:
-                queue.push(part)
-    windows = [
-        (place, row, costs, figures)
-        for row, summary in enumerate(summaries)
-        for place, (costs, figures) in enumerate(
-            (one.costs, one.figures[0]) for one in summary.steps if one.costs
-        )
-    ]
-    rounds = [round for round in StepAligner(queues).rounds({}) if round.series.by == run.steps_by]
     title = f"{run.job}, run {run.run}"
-    return Sample(title, known, Roster(sources, names), run.steps_by, run.steps, rounds, settings, windows)
+    return Sample.of_kept_steps(title, known, summaries, run.ranks, run.steps_by, run.steps, settings)

@@ -3,52 +3,50 @@
 import os
 import threading
 from contextlib import ExitStack, closing
-from typing import Annotated
+from pathlib import Path
+
+import click
 
 from jitterscope.cli import options, remote
-from jitterscope.cli.declare import command, option
+from jitterscope.cli.options import option_with_variable
 from jitterscope.cli.signals import stop_on_signals
 from jitterscope.events.errors import InputError
 
 _LAST_PATIENCE_S = 3
 
 
-@command
+@click.command
+@remote.destination_options
+@options.ring_dir
+@option_with_variable(
+    "--listen", metavar="HOST:PORT", default="127.0.0.1:9471", help="Where to serve its own /metrics."
+)
+@options.host
+@options.comm_patterns
+@option_with_variable(
+    "--telemetry/--no-telemetry", default=True, help="Sample the GPUs' clocks, heat, power and faults."
+)
+@option_with_variable("--once", is_flag=True, help="Ship what ended jobs have left, and exit.")
+@remote.retry_for("60s", "How long --once waits for an absent daemon.")
+@options.log_format
+@options.log_level
 def agent(
     destination: remote.Destination,
-    ring_dir: options.RingDir,
-    listen: Annotated[
-        str,
-        option(
-            "--listen",
-            "HOST:PORT",
-            "Where to serve its own /metrics.",
-            default="127.0.0.1:9471",
-            variable=True,
-        ),
-    ],
-    host: options.Host,
-    comm_patterns: options.CommPatterns,
-    telemetry: Annotated[
-        bool,
-        option(
-            "--telemetry/--no-telemetry",
-            None,
-            "Sample the GPUs' clocks, heat, power and faults.",
-            default=True,
-            unset="on",
-            variable=True,
-        ),
-    ],
-    once: Annotated[bool, option("--once", None, "Ship what ended jobs have left, and exit.", variable=True)],
-    patience_s: Annotated[float, remote.retry_for("60s", "How long --once waits for an absent daemon.")],
-    log_format: options.LogFormat,
-    log_level: options.LogLevel,
+    ring_dir: Path | None,
+    listen: str,
+    host: str | None,
+    comm_patterns: tuple[str, ...],
+    telemetry: bool,
+    once: bool,
+    patience_s: float,
+    log_format: str,
+    log_level: str,
 ) -> None:
     """Ship this node's kernels and telemetry to a daemon.
 
     It reads every job that has the collector in it: see `jitterscope run` and `jitterscope doctor --env`.
 
+    \b
     Example:
       jitterscope agent --to http://127.0.0.1:9470
     """

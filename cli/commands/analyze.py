@@ -4,9 +4,10 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import click
+
 from jitterscope.cli import options, output
-from jitterscope.cli.declare import command
-from jitterscope.cli.judging import AdoptNs, Judging, Stats
+from jitterscope.cli.judging import Judging, adopt_after, judging_options, stats
 from jitterscope.cli.paths import REPORT, check_paths
 from jitterscope.cli.progress import progress
 from jitterscope.events.errors import InputError
@@ -15,23 +16,33 @@ if TYPE_CHECKING:
     from jitterscope.analysis.hangs import DumpAnalysis
 
 
-@command
+@click.command
+@options.paths
+@options.json
+@options.html
+@options.job
+@options.comm_patterns
+@judging_options
+@adopt_after
+@stats
 def analyze(
-    paths: options.Paths,
-    json: options.Json,
-    html: options.Html,
-    job: options.Job,
-    comm_patterns: options.CommPatterns,
+    paths: tuple[Path, ...],
+    json: bool,
+    html: Path | None,
+    job: str | None,
+    comm_patterns: tuple[str, ...],
     judging: Judging,
-    adopt_ns: AdoptNs,
-    stats: Stats,
+    adopt_ns: int,
+    stats: str,
 ) -> None:
     """Say where a job's time goes, and what made it slower.
 
-    It reads traces of PyTorch, Nsight Systems, nvprof and rocprofv3, and tables of kernels.
+    Each PATH is a file or folder of one job: traces of PyTorch, Nsight Systems, nvprof or rocprofv3, or
+    tables of kernels.
     Given PyTorch's Flight Recorder dumps, it names the ranks that hang the job.
     Exits 0 with or without findings.
 
+    \b
     Examples:
       jitterscope analyze traces/
       jitterscope analyze run.sqlite --html report.html

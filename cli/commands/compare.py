@@ -2,34 +2,43 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+
+import click
 
 from jitterscope.cli import options, output, remote
-from jitterscope.cli.declare import argument, command, command_line_values, option
-from jitterscope.cli.judging import Judging
+from jitterscope.cli.judging import Judging, judging_options
 from jitterscope.cli.paths import REPORT, check_paths
 from jitterscope.cli.progress import progress
 from jitterscope.events.errors import InputError
 
 
-@command
+@click.command
+@click.argument("base")
+@click.argument("new")
+@click.option("--job", metavar="NAME", help="Take two of a daemon's runs of this job, by name or label.")
+@click.option("--strict", is_flag=True, help="Exit 1 if it is inconclusive, too.")
+@options.json
+@options.html
+@options.comm_patterns
+@judging_options
+@remote.api_options
 def compare(
-    base: Annotated[str, argument("BASE", "The healthy recording: a file, a folder, or with --job a run.")],
-    new: Annotated[str, argument("NEW", "The recording on trial.")],
-    job: Annotated[
-        str | None, option("--job", "NAME", "Take two of a daemon's runs of this job, by name or label.")
-    ],
-    strict: Annotated[bool, option("--strict", None, "Exit 1 if it is inconclusive, too.")],
-    json: options.Json,
-    html: options.Html,
-    comm_patterns: options.CommPatterns,
+    base: str,
+    new: str,
+    job: str | None,
+    strict: bool,
+    json: bool,
+    html: Path | None,
+    comm_patterns: tuple[str, ...],
     judging: Judging,
     api: remote.Api,
 ) -> None:
     """Say whether one recording is slower than another, and why.
 
+    BASE is the healthy recording, and NEW the one to judge. Each is a file, a folder, or with --job a run.
     Exits 1 on a regression, 2 on bad input, and else 0.
 
+    \b
     Examples:
       jitterscope compare old/ new/ --gate 5%
       jitterscope compare --from http://127.0.0.1:9470 --job llama 3f2a9c 81d0be
@@ -38,7 +47,7 @@ def compare(
     from jitterscope.analysis.sample import Sample
     from jitterscope.cli.loading import load
 
-    if job is None and "from" in command_line_values():
+    if job is None and options.as_typed("url"):
         raise InputError("--from needs --job, to say whose runs to compare")
     paths = [Path(base), Path(new)]
     check_paths(paths if job is None else [], (html, REPORT))

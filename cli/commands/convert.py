@@ -1,10 +1,10 @@
 """`jitterscope convert`"""
 
 from pathlib import Path
-from typing import Annotated
+
+import click
 
 from jitterscope.cli import options
-from jitterscope.cli.declare import command, option
 from jitterscope.cli.output import warn
 from jitterscope.cli.paths import CONVERTED, check_paths
 from jitterscope.cli.progress import progress
@@ -12,25 +12,23 @@ from jitterscope.events.errors import InputError
 from jitterscope.events.text import printable
 
 
-@command
-def convert(
-    paths: options.Paths,
-    output: Annotated[
-        Path,
-        option(
-            "-o --output",
-            "FILE",
-            "A name that ends in .parquet, .json or .json.gz.",
-            type=Path,
-            required=True,
-        ),
-    ],
-    comm_patterns: options.CommPatterns,
-) -> None:
+@click.command
+@options.paths
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    type=Path,
+    required=True,
+    help="A name that ends in .parquet, .json or .json.gz.",
+)
+@options.comm_patterns
+def convert(paths: tuple[Path, ...], output: Path, comm_patterns: tuple[str, ...]) -> None:
     """Write traces as one Parquet table, or as JSON for Perfetto.
 
-    The JSON has the findings marked.
+    Each PATH is a trace file or folder of one job. The JSON has the findings marked.
 
+    \b
     Examples:
       jitterscope convert traces/ -o job.parquet
       jitterscope convert traces/ -o job.json.gz

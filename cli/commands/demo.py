@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import click
 
 from jitterscope.cli import parse
-from jitterscope.cli.declare import command, option
+from jitterscope.cli.options import DEFAULT_ADDRESS
 from jitterscope.cli.signals import stop_on_signals
 from jitterscope.events.errors import InputError
 
@@ -20,30 +20,32 @@ if TYPE_CHECKING:
     from jitterscope.daemon.web.server import Daemon
 
 _JOIN_S = 120
-_USUAL_PORT = 9470
 
 
-@command
-def demo(
-    duration_s: Annotated[
-        float | None,
-        option("--duration", "TIME", "Stop after this long.", unset="until Ctrl-C", parse=parse.duration_s),
-    ],
-    listen: Annotated[
-        str | None,
-        option(
-            "--listen", "HOST:PORT", "Where to serve the live page.", unset="127.0.0.1:9470, or a free port"
-        ),
-    ],
-    kafka: Annotated[
-        bool,
-        option("--kafka", None, "Go through a local Kafka broker and a worker. Needs Java 17 and Maven."),
-    ],
-) -> None:
-    """Watch the real daemon find faults in a simulated job and server.
+@click.command
+@click.option(
+    "--duration",
+    "duration_s",
+    metavar="TIME",
+    show_default="until Ctrl-C",
+    type=parse.duration_s,
+    help="Stop after this long.",
+)
+@click.option(
+    "--listen",
+    metavar="HOST:PORT",
+    show_default=f"{DEFAULT_ADDRESS}, or a free port",
+    help="Where to serve the live page.",
+)
+@click.option(
+    "--kafka", is_flag=True, help="Go through a local Kafka broker and a worker. Needs Java 17 and Maven."
+)
+def demo(duration_s: float | None, listen: str | None, kafka: bool) -> None:
+    """Watch the daemon find faults in a simulated job and server.
 
     It needs no GPU.
 
+    \b
     Example:
       jitterscope demo --duration 30s
     """
@@ -109,8 +111,9 @@ def _cluster(
 
 
 def _free_address() -> str:
+    host, port = DEFAULT_ADDRESS.split(":")
     try:
-        socket.create_server(("127.0.0.1", _USUAL_PORT)).close()
+        socket.create_server((host, int(port))).close()
     except OSError:
-        return "127.0.0.1:0"
-    return f"127.0.0.1:{_USUAL_PORT}"
+        return f"{host}:0"
+    return DEFAULT_ADDRESS

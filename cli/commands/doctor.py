@@ -1,27 +1,28 @@
 """`jitterscope doctor`"""
 
 import shlex
-from typing import Annotated
+from pathlib import Path
+
+import click
 
 from jitterscope.cli import options, remote
-from jitterscope.cli.declare import command, option
 from jitterscope.events.text import printable
 
 
-@command
-def doctor(
-    env: Annotated[
-        bool, option("--env", None, "Only print the shell lines that put the collector into CUDA programs.")
-    ],
-    ring_dir: options.RingDir,
-    json: options.Json,
-    to: remote.To,
-    tls_ca: remote.TlsCa,
-) -> None:
+@click.command
+@click.option(
+    "--env", is_flag=True, help="Only print the shell lines that put the collector into CUDA programs."
+)
+@options.ring_dir
+@options.json
+@remote.to
+@remote.tls_ca
+def doctor(env: bool, ring_dir: Path | None, json: bool, url: str | None, tls_ca: Path | None) -> None:
     """Say what works on this machine, and how to mend the rest.
 
     Exits 0 whatever it finds. With --to it also tries that daemon.
 
+    \b
     Examples:
       jitterscope doctor --to http://127.0.0.1:9470
       jitterscope doctor --env
@@ -41,11 +42,11 @@ def doctor(
     from jitterscope.daemon.sending.client import Client
 
     def daemon() -> str:
-        client = Client(str(to), tls_ca=tls_ca)
+        client = Client(str(url), tls_ca=tls_ca)
         client.request("GET", "/readyz")
         return f"{client.url} is ready"
 
-    found = [*checks(ring_dir or DEFAULT_RING_DIR), *([check("daemon", daemon)] if to else [])]
+    found = [*checks(ring_dir or DEFAULT_RING_DIR), *([check("daemon", daemon)] if url else [])]
     live = all(one.works for one in found if one.name in ("collector", "rings"))
     if json:
         report = {"schema": 1, "can_collect": live, "checks": [one._asdict() for one in found]}

@@ -1,53 +1,50 @@
 """`jitterscope experts`"""
 
 from pathlib import Path
-from typing import Annotated
 
 import click
 
 from jitterscope.cli import options, output
-from jitterscope.cli.declare import argument, command, option
 from jitterscope.cli.paths import REPORT, check_paths
 
 
-@command
+@click.command
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=Path)
+@click.option(
+    "--ep",
+    metavar="N",
+    type=click.IntRange(1),
+    show_default="the number of senders, else up to 8",
+    help="The expert-parallel size.",
+)
+@click.option(
+    "--experts",
+    metavar="N",
+    type=click.IntRange(1, 2**14),
+    help="Experts in a layer, if the last ones got no tokens.",
+)
+@click.option(
+    "--mock",
+    metavar="DATA",
+    multiple=True,
+    help="Take this data as mock, whatever its name. May be repeated.",
+)
+@options.json
+@options.html
 def experts(
-    paths: Annotated[
-        tuple[Path, ...],
-        argument("PATH...", "Routing tables, or dumps of Megatron, vLLM or SGLang.", type=Path),
-    ],
-    ep: Annotated[
-        int | None,
-        option(
-            "--ep",
-            "N",
-            "The expert-parallel size.",
-            type=click.IntRange(1),
-            unset="the number of senders, else up to 8",
-        ),
-    ],
-    experts: Annotated[
-        int | None,
-        option(
-            "--experts",
-            "N",
-            "Experts in a layer, if the last ones got no tokens.",
-            type=click.IntRange(1, 2**14),
-        ),
-    ],
-    mock: Annotated[
-        tuple[str, ...],
-        option(
-            "--mock", "DATA", "Take this data as mock, whatever its name. May be repeated.", multiple=True
-        ),
-    ],
-    json: options.Json,
-    html: options.Html,
+    paths: tuple[Path, ...],
+    ep: int | None,
+    experts: int | None,
+    mock: tuple[str, ...],
+    json: bool,
+    html: Path | None,
 ) -> None:
     """Say how unevenly a mixture of experts routes its tokens.
 
-    Each folder, or each model and data of a table, is a run. Several runs are compared.
+    Each PATH holds routing tables, or dumps of Megatron, vLLM or SGLang. Each folder, or each model and data
+    of a table, is a run. Several runs are compared.
 
+    \b
     Example:
       jitterscope experts routing/ --ep 8 --html experts.html
     """

@@ -3,49 +3,83 @@
 import shutil
 import textwrap
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+import click
+
 from jitterscope.cli import options, output, remote
-from jitterscope.cli.declare import argument, command, group, option
+from jitterscope.cli.groups import Group
+from jitterscope.cli.options import together
 from jitterscope.cli.paths import CONVERTED, check_paths
 from jitterscope.events.text import printable
 
 if TYPE_CHECKING:
     from jitterscope.processors.finding import Finding
 
-_filter = partial(option, heading="Filters")
-Id = Annotated[str, argument("ID", "The finding, as `jitterscope findings` lists it.")]
+
+_id = click.argument("id")
 
 
 @dataclass(frozen=True)
 class Filters:
     """Each field is a parameter of the route."""
 
-    job: Annotated[str | None, _filter("--job", "NAME", "Only this job's.")]
-    host: Annotated[str | None, _filter("--host", "NAME", "Only those that blame this host.")]
-    cause: Annotated[str | None, _filter("--cause", "CAUSE", "Only those with this cause, such as thermal.")]
-    state: Annotated[str | None, _filter("--state", "STATE", "Only open, recovered, accepted or ended ones.")]
-    since: remote.Since
-    limit: remote.Limit
-    after: Annotated[str | None, option("--after", "NEXT", "Go on where an answer with --limit ended.")]
-    order: Annotated[
-        str | None,
-        option("--order", "ORDER", "By job and then time, or newest first: job or newest.", unset="job"),
-    ]
+    job: str | None
+    host: str | None
+    cause: str | None
+    state: str | None
+    since: str | None
+    limit: int | None
+    after: str | None
+    order: str | None
 
 
-@group
-def findings(filters: Filters, json: options.Json, api: remote.Api) -> None:
+filter_options = together(
+    "filters",
+    Filters,
+    click.option("--job", metavar="NAME", help="Only the findings of this job."),
+    click.option("--host", metavar="NAME", help="Only those that blame this host."),
+    click.option("--cause", metavar="CAUSE", help="Only those with this cause, such as thermal."),
+    click.option("--state", metavar="STATE", help="Only open, recovered, accepted or ended ones."),
+    remote.since,
+    remote.limit,
+    click.option("--after", metavar="NEXT", help="Go on where an answer with --limit ended."),
+    click.option(
+        "--order",
+        metavar="ORDER",
+        show_default="job",
+        help="By job and then time, or newest first: job or newest.",
+    ),
+)
+
+
+class _Findings(Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """An option that is given before the subcommand's name is passed on, if the subcommand has it."""
+        name, command, words = super().resolve_command(ctx, args)
+        shared = [str(one.name) for one in command.params] if command else []
+        return name, command, [*options.as_typed(*shared), *words]
+
+
+@click.group(cls=_Findings, invoke_without_command=True, subcommand_metavar="[accept ID | trace ID]")
+@filter_options
+@options.json
+@remote.api_options
+def findings(filters: Filters, json: bool, api: remote.Api) -> None:
     """List a daemon's findings, the open ones first.
 
+    \b
     Examples:
       jitterscope findings --from http://127.0.0.1:9470
       jitterscope findings --host node-7 --since 30d
       jitterscope findings --order newest --limit 20
     """
+    if click.get_current_context().invoked_subcommand:
+        return None
     import msgspec
 
     from jitterscope.processors.finding import Finding
@@ -64,10 +98,16 @@ def findings(filters: Filters, json: options.Json, api: remote.Api) -> None:
     return None
 
 
-@command
-def accept(id: Id, api: remote.Api, json: options.Json) -> None:
+@findings.command
+@_id
+@remote.api_options
+@options.json
+def accept(id: str, api: remote.Api, json: bool) -> None:
     """Take an open finding as the new normal, ending its alert.
 
+    ID is the finding's, as `jitterscope findings` lists it.
+
+    \b
     Example:
       jitterscope findings accept 60e23910fca87f27
     """
@@ -80,18 +120,24 @@ def accept(id: Id, api: remote.Api, json: options.Json) -> None:
         print(printable(f"Accepted {finding.id} as the new normal of job {finding.job}."))
 
 
-@command
-def trace(
-    id: Id,
-    path: Annotated[
-        Path, option("-o --output", "FILE", "It is zipped if its name ends in .gz.", type=Path, required=True)
-    ],
-    api: remote.Api,
-) -> None:
+@findings.command
+@_id
+@click.option(
+    "-o",
+    "--output",
+    "path",
+    metavar="FILE",
+    type=Path,
+    required=True,
+    help="Where to write the trace, which is zipped if its name ends in .gz.",
+)
+@remote.api_options
+def trace(id: str, path: Path, api: remote.Api) -> None:
     """Save the steps around a finding's onset as a trace.
 
-    Perfetto opens it, and `analyze` reads it.
+    ID is the finding's, as `jitterscope findings` lists it. Perfetto opens the trace, and `analyze` reads it.
 
+    \b
     Example:
       jitterscope findings trace 60e23910fca87f27 -o finding.json
     """
@@ -109,11 +155,6 @@ def trace(
     with replacing(path) as out:
         out.write(text)
     output.tell(f"Wrote {path}; open it at ui.perfetto.dev")
-
-
-findings.add_command(accept)
-findings.add_command(trace)
-findings.subcommand_metavar = "[accept ID | trace ID]"
 
 
 def _route(finding_id: str, action: str) -> str:

@@ -1,37 +1,30 @@
 """`jitterscope losses`"""
 
-from typing import Annotated
-
 import click
 
 from jitterscope.cli import options, output, remote
-from jitterscope.cli.declare import command, option
 from jitterscope.events.text import duration, printable
 
 _HOUR_NS = 3.6e12
 
 
-@command
-def losses(
-    by: Annotated[
-        str,
-        option(
-            "--by",
-            "WHAT",
-            "Rank each job, team, host, gpu or cause.",
-            type=click.Choice(["job", "team", "host", "gpu", "cause"], case_sensitive=False),
-            default="job",
-        ),
-    ],
-    since: remote.Since,
-    limit: remote.Limit,
-    json: options.Json,
-    api: remote.Api,
-) -> None:
+@click.command
+@click.option(
+    "--by",
+    type=click.Choice(["job", "team", "host", "gpu", "cause"], case_sensitive=False),
+    default="job",
+    help="What to rank.",
+)
+@remote.since
+@remote.limit
+@options.json
+@remote.api_options
+def losses(by: str, since: str | None, limit: int | None, json: bool, api: remote.Api) -> None:
     """Rank jobs, teams, hosts, GPUs or causes by GPU time lost.
 
     A team is a job's name up to its first slash.
 
+    \b
     Example:
       jitterscope losses --by host --since 30d
     """

@@ -3,11 +3,15 @@
 import os
 import shlex
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
+
+import click
 
 from jitterscope.cli import options, remote
-from jitterscope.cli.declare import argument, command_line_values, launcher, option
+from jitterscope.cli.kafka import Kafka
+from jitterscope.cli.options import option_with_variable
 from jitterscope.cli.output import tell
 from jitterscope.cli.paths import RECORDED, RECORDED_TELEMETRY, check_paths
 from jitterscope.events.errors import InputError
@@ -16,37 +20,44 @@ if TYPE_CHECKING:
     from jitterscope.daemon.agent.recorder import Recorder
 
 _RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
-_SHIPPING = ("to", "kafka", "token_file", "tls_ca", "host")
+# The options that say where to ship, which `agent` takes too.
+_SHIPPING = ("host", "url", "token_file", "tls_ca", *(field.name for field in fields(Kafka)))
 
 
-@launcher
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", metavar="CMD...", nargs=-1, required=True)
+@click.option("-o", "--output", metavar="FILE", type=Path, help="Record a trace as Parquet, for `analyze`.")
+@option_with_variable(
+    "--job", metavar="NAME", show_default="the scheduler's, or the program's", help="The job's name."
+)
+@click.option(
+    "--launches", is_flag=True, help="Also trace launch and allocation calls, which costs the job time."
+)
+@click.option(
+    "--nccl", is_flag=True, help="Label NCCL's kernels with their communicator, by a profiler plugin."
+)
+@options.ring_dir
+@options.host
+@options.comm_patterns
+@remote.retry_for("10s", "How long to wait for an absent daemon once the program has ended.")
+@remote.destination_options
 def run(
-    command: Annotated[tuple[str, ...], argument("CMD...", "The program and its arguments.")],
-    output: Annotated[
-        Path | None, option("-o --output", "FILE", "Record a trace as Parquet, for `analyze`.", type=Path)
-    ],
-    job: Annotated[
-        str | None,
-        option("--job", "NAME", "The job's name.", unset="the scheduler's, or the program's", variable=True),
-    ],
-    launches: Annotated[
-        bool, option("--launches", None, "Also trace launch and allocation calls, which costs the job time.")
-    ],
-    nccl: Annotated[
-        bool, option("--nccl", None, "Label NCCL's kernels with their communicator, by a profiler plugin.")
-    ],
-    ring_dir: options.RingDir,
-    host: options.Host,
-    comm_patterns: options.CommPatterns,
-    patience_s: Annotated[
-        float, remote.retry_for("10s", "How long to wait for an absent daemon once the program has ended.")
-    ],
+    command: tuple[str, ...],
+    output: Path | None,
+    job: str | None,
+    launches: bool,
+    nccl: bool,
+    ring_dir: Path | None,
+    host: str | None,
+    comm_patterns: tuple[str, ...],
+    patience_s: float,
     destination: remote.Destination,
 ) -> None:
     """Run a CUDA program with the collector in it.
 
     Exits as the program does. With none of --to, --kafka and -o, the node's agent ships the kernels.
 
+    \b
     Examples:
       jitterscope run -o trace.parquet -- python train.py
       jitterscope run --to http://127.0.0.1:9470 -- python train.py
@@ -54,7 +65,7 @@ def run(
     from jitterscope.collectors.cupti.library import DEFAULT_RING_DIR, has_agent, switched_off
     from jitterscope.daemon.agent.child import Child, exec_program, exit_as, inherited_environment
 
-    if output and command_line_values().keys() & {"to", "kafka"}:
+    if output and options.as_typed("url", "brokers"):
         raise InputError("give only one of --to, --kafka and -o")
     if switched_off():
         exec_program(command, inherited_environment())
@@ -87,7 +98,7 @@ def run(
         sender.close()
         raise
     status = run_agent.run(child, command, environment, 0.5 if recorder else patience_s)
-    run_agent.remove_delivered(None if recorder else _shipping_words())
+    run_agent.remove_delivered(None if recorder else options.as_typed(*_SHIPPING))
     try:
         sender.close()
     except InputError as error:
@@ -100,15 +111,6 @@ def run(
     elif recorder and seen:
         _recorded(recorder, run_agent.agent.counts.kernels, whole=run_agent.delivered)
     exit_as(status)
-
-
-def _shipping_words() -> list[str]:
-    """The options of the command line that say where to ship, which `agent` takes too."""
-    words = []
-    for name, value in command_line_values().items():
-        if name.startswith(_SHIPPING):
-            words += [f"--{name.replace('_', '-')}"] + [str(value)] * (value is not True)
-    return words
 
 
 def _injected(environment: dict[str, str], job: str | None, launches: bool, nccl: bool) -> dict[str, str]:

@@ -1,23 +1,22 @@
 """`jitterscope runs`"""
 
-from typing import Annotated
+import click
 
 from jitterscope.cli import options, output, remote
-from jitterscope.cli.declare import argument, command
 from jitterscope.events.text import duration, printable
 
 
-@command
-def runs(
-    job: Annotated[str, argument("JOB", "The job's name.")],
-    limit: remote.Limit,
-    json: options.Json,
-    api: remote.Api,
-) -> None:
-    """List the runs of a job that a daemon has seen, the oldest first.
+@click.command
+@click.argument("job")
+@remote.limit
+@options.json
+@remote.api_options
+def runs(job: str, limit: int | None, json: bool, api: remote.Api) -> None:
+    """List a job's runs that a daemon has seen, the oldest first.
 
     A run's label is its JITTERSCOPE_LABEL, such as a commit. `compare --job` takes two of these runs.
 
+    \b
     Example:
       jitterscope runs research/llama --from http://127.0.0.1:9470
     """

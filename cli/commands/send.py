@@ -2,10 +2,13 @@
 
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
 
 from jitterscope.cli import options, output, remote
-from jitterscope.cli.declare import command, option
+from jitterscope.cli.options import option_with_variable
 from jitterscope.cli.progress import progress
 from jitterscope.events.errors import InputError
 from jitterscope.events.kinds import Kind
@@ -15,21 +18,26 @@ if TYPE_CHECKING:
     from jitterscope.events.capture import Capture
 
 
-@command
+@click.command
+@options.paths
+@options.job
+@option_with_variable("--label", metavar="TEXT", help="A label for the run, such as a commit.")
+@options.comm_patterns
+@remote.retry_for("60s", "How long to wait for an absent or busy daemon.")
+@remote.destination_options
 def send(
-    paths: options.Paths,
-    job: options.Job,
-    label: Annotated[
-        str | None, option("--label", "TEXT", "A label for the run, such as a commit.", variable=True)
-    ],
-    comm_patterns: options.CommPatterns,
-    patience_s: Annotated[float, remote.retry_for("60s", "How long to wait for an absent or busy daemon.")],
+    paths: tuple[Path, ...],
+    job: str | None,
+    label: str | None,
+    comm_patterns: tuple[str, ...],
+    patience_s: float,
     destination: remote.Destination,
 ) -> None:
     """Feed trace files to a daemon, or to Kafka.
 
-    Sending them again changes nothing.
+    Each PATH is a trace file or folder of one job. Sending them again changes nothing.
 
+    \b
     Examples:
       jitterscope send traces/ --to http://127.0.0.1:9470
       jitterscope send traces/ --kafka 127.0.0.1:9092

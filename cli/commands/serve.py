@@ -3,129 +3,153 @@
 import sys
 import time
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Annotated
 
 import click
 
 from jitterscope.cli import options, parse
-from jitterscope.cli.declare import command, option
-from jitterscope.cli.history import Keeping, Notifying
-from jitterscope.cli.judging import AdoptNs, Judging, Stats
-from jitterscope.cli.kafka import Kafka, NewTopics, SessionS
+from jitterscope.cli.history import Keeping, Notifying, history_options, notification_options
+from jitterscope.cli.judging import Judging, adopt_after, judging_options, stats
+from jitterscope.cli.kafka import Kafka, NewTopics, kafka_options, session_timeout, topic_options
+from jitterscope.cli.options import option_with_variable, together
 from jitterscope.cli.signals import stop_on_signals
 from jitterscope.events.errors import InputError
 
-_option = partial(option, variable=True)
-_security = partial(_option, heading="Security")
-_limit = partial(_option, heading="Limits")
 _COUNT = click.IntRange(1, 10**9)
 
 
 @dataclass(frozen=True)
 class Security:
-    token_file: Annotated[
-        Path | None, _security("--token-file", "FILE", "Holds the token that writes must bear.", type=Path)
-    ]
-    insecure: Annotated[bool, _security("--insecure", None, "Take writes with no token, even off loopback.")]
-    tls_cert: Annotated[
-        Path | None, _security("--tls-cert", "FILE", "Serve https with this PEM chain.", type=Path)
-    ]
-    tls_key: Annotated[Path | None, _security("--tls-key", "FILE", "The certificate's key.", type=Path)]
+    token_file: Path | None
+    insecure: bool
+    tls_cert: Path | None
+    tls_key: Path | None
+
+
+security_options = together(
+    "security",
+    Security,
+    option_with_variable(
+        "--token-file", metavar="FILE", type=Path, help="Holds the token that writes must bear."
+    ),
+    option_with_variable("--insecure", is_flag=True, help="Take writes with no token, even off loopback."),
+    option_with_variable("--tls-cert", metavar="FILE", type=Path, help="Serve https with this PEM chain."),
+    option_with_variable("--tls-key", metavar="FILE", type=Path, help="The certificate's key."),
+)
 
 
 @dataclass(frozen=True)
 class Limits:
-    disk_bytes: Annotated[
-        int,
-        _limit(
-            "--max-disk",
-            "SIZE",
-            "The most for the log and snapshots.",
-            default="1GiB",
-            parse=parse.within(parse.size_bytes, "1MB"),
-        ),
-    ]
-    request_bytes: Annotated[
-        int,
-        _limit(
-            "--max-request",
-            "SIZE",
-            "The largest batch to take.",
-            default="8MiB",
-            parse=parse.within(parse.size_bytes, "1kB"),
-        ),
-    ]
-    jobs: Annotated[int, _limit("--max-jobs", "N", "The most jobs at once.", type=_COUNT, default=1_000)]
-    sources: Annotated[
-        int, _limit("--max-sources", "N", "The most sources at once.", type=_COUNT, default=20_000)
-    ]
-    kernel_series: Annotated[
-        int | None,
-        _limit(
-            "--kernel-series",
-            "N",
-            "How many of a job's heaviest kernels have metrics.",
-            type=click.IntRange(0, 24),
-            unset="24",
-        ),
-    ]
+    disk_bytes: int
+    request_bytes: int
+    jobs: int
+    sources: int
+    kernel_series: int | None
 
 
-@command
+limit_options = together(
+    "limits",
+    Limits,
+    option_with_variable(
+        "--max-disk",
+        "disk_bytes",
+        metavar="SIZE",
+        default="1GiB",
+        type=parse.within(parse.size_bytes, "1MB"),
+        help="The most disk space for the log and snapshots.",
+    ),
+    option_with_variable(
+        "--max-request",
+        "request_bytes",
+        metavar="SIZE",
+        default="8MiB",
+        type=parse.within(parse.size_bytes, "1kB"),
+        help="The largest batch to take.",
+    ),
+    option_with_variable(
+        "--max-jobs", "jobs", metavar="N", type=_COUNT, default=1_000, help="The most jobs at once."
+    ),
+    option_with_variable(
+        "--max-sources", "sources", metavar="N", type=_COUNT, default=20_000, help="The most sources at once."
+    ),
+    option_with_variable(
+        "--kernel-series",
+        metavar="N",
+        type=click.IntRange(0, 24),
+        show_default="24",
+        help="How many of a job's heaviest kernels have metrics.",
+    ),
+)
+
+
+@click.command
+@option_with_variable(
+    "--listen", metavar="HOST:PORT", default=options.DEFAULT_ADDRESS, help="Where to serve HTTP."
+)
+@option_with_variable(
+    "--data-dir",
+    metavar="DIR",
+    type=Path,
+    show_default=options.STATE_DIR,
+    help="Holds the log, snapshots and history.",
+)
+@option_with_variable(
+    "--watch", metavar="DIR", type=Path, help="Take in the trace files that appear below this folder."
+)
+@option_with_variable(
+    "--watch-settle",
+    "settle_s",
+    metavar="TIME",
+    default="3s",
+    type=parse.duration_s,
+    help="Take a folder's new files once none has changed for this long.",
+)
+@options.comm_patterns
+@option_with_variable(
+    "--deadline",
+    "deadlines_ns",
+    metavar="JOB=TIME",
+    multiple=True,
+    callback=parse.job_deadlines_ns,
+    help="Export this job's margin to a deadline. May be repeated.",
+)
+@options.log_format
+@options.log_level
+@judging_options
+@adopt_after
+@stats
+@security_options
+@limit_options
+@history_options
+@notification_options
+@kafka_options
+@session_timeout
+@topic_options
 def serve(
-    listen: Annotated[
-        str, _option("--listen", "HOST:PORT", "Where to serve HTTP.", default="127.0.0.1:9470")
-    ],
-    data_dir: Annotated[
-        Path | None,
-        _option(
-            "--data-dir", "DIR", "Holds the log, snapshots and history.", type=Path, unset=options.STATE_DIR
-        ),
-    ],
-    watch: Annotated[
-        Path | None,
-        _option("--watch", "DIR", "Take in the trace files that appear below this folder.", type=Path),
-    ],
-    settle_s: Annotated[
-        float,
-        _option(
-            "--watch-settle",
-            "TIME",
-            "Take a folder's new files once none has changed for this long.",
-            default="3s",
-            parse=parse.duration_s,
-        ),
-    ],
-    comm_patterns: options.CommPatterns,
-    deadlines_ns: Annotated[
-        dict[str, int],
-        _option(
-            "--deadline",
-            "JOB=TIME",
-            "Export this job's margin to a deadline. May be repeated.",
-            multiple=True,
-            parse=parse.job_deadlines_ns,
-        ),
-    ],
-    log_format: options.LogFormat,
-    log_level: options.LogLevel,
+    listen: str,
+    data_dir: Path | None,
+    watch: Path | None,
+    settle_s: float,
+    comm_patterns: tuple[str, ...],
+    deadlines_ns: dict[str, int],
+    log_format: str,
+    log_level: str,
     judging: Judging,
-    adopt_ns: AdoptNs,
-    stats: Stats,
+    adopt_ns: int,
+    stats: str,
     security: Security,
     limits: Limits,
     keeping: Keeping,
     notifying: Notifying,
     kafka: Kafka,
-    session_s: SessionS,
+    session_s: float,
     topics: NewTopics,
 ) -> None:
     """Run the daemon, with its live page, findings and metrics.
 
     It takes in kernels from `run`, `agent` and `send`, or from a folder. With --kafka it is one worker of a cluster.
 
+    \b
     Examples:
       jitterscope serve --data-dir data --watch traces
       jitterscope serve --kafka 127.0.0.1:9092

@@ -3,81 +3,70 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
 
 import click
 
 from jitterscope.cli import options, output
-from jitterscope.cli.declare import argument, command, option
 from jitterscope.cli.paths import REPORT, check_paths
 from jitterscope.cli.progress import progress
 
-_LARGE = "Large inputs"
 
-
-@command
+@click.command
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=Path)
+@click.option("--target", metavar="COL", show_default="the duration", help="The column to explain.")
+@click.option(
+    "--drivers",
+    metavar="A,B",
+    multiple=True,
+    show_default="all that are numeric",
+    help="The columns that may drive it.",
+)
+@click.option("--edges", metavar="'A>B'", multiple=True, help="Declare that A acts on B. May be repeated.")
+@click.option("--id", metavar="COL", show_default="uuid, gpu, ...", help="The column that names a row's GPU.")
+@options.json
+@options.html
+@options.comm_patterns
+@click.option(
+    "--workers",
+    metavar="N",
+    type=click.IntRange(1, 256),
+    show_default="the cores, up to 4",
+    help="How many local processes share a large input.",
+)
+@click.option(
+    "--shards",
+    metavar="N",
+    type=click.IntRange(1),
+    help="Cut each input into at most this many tasks; the result is the same.",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Process the shards on this Dask cluster.")
+@click.option(
+    "--fit-rows",
+    metavar="N",
+    type=click.IntRange(1),
+    default=2_000_000,
+    help="The most rows to boost on, from disk.",
+)
 def variability(
-    paths: Annotated[
-        tuple[Path, ...], argument("PATH...", "Traces or tables of runs: a file or a folder each.", type=Path)
-    ],
-    target: Annotated[str | None, option("--target", "COL", "The column to explain.", unset="the duration")],
-    drivers: Annotated[
-        tuple[str, ...],
-        option(
-            "--drivers", "A,B", "The columns that may drive it.", multiple=True, unset="all that are numeric"
-        ),
-    ],
-    edges: Annotated[
-        tuple[str, ...],
-        option("--edges", "'A>B'", "Declare that A acts on B. May be repeated.", multiple=True),
-    ],
-    id: Annotated[
-        str | None, option("--id", "COL", "The column that names a row's GPU.", unset="uuid, gpu, ...")
-    ],
-    json: options.Json,
-    html: options.Html,
-    comm_patterns: options.CommPatterns,
-    workers: Annotated[
-        int | None,
-        option(
-            "--workers",
-            "N",
-            "Local processes.",
-            type=click.IntRange(1, 256),
-            unset="the cores, up to 4",
-            heading=_LARGE,
-        ),
-    ],
-    shards: Annotated[
-        int | None,
-        option(
-            "--shards",
-            "N",
-            "Cut each input into at most this many tasks; the result is the same.",
-            type=click.IntRange(1),
-            heading=_LARGE,
-        ),
-    ],
-    scheduler: Annotated[
-        str | None,
-        option("--scheduler", "ADDRESS", "Process the shards on this Dask cluster.", heading=_LARGE),
-    ],
-    fit_rows: Annotated[
-        int,
-        option(
-            "--fit-rows",
-            "N",
-            "The most rows to boost on, from disk.",
-            type=click.IntRange(1),
-            default=2_000_000,
-            heading=_LARGE,
-        ),
-    ],
+    paths: tuple[Path, ...],
+    target: str | None,
+    drivers: tuple[str, ...],
+    edges: tuple[str, ...],
+    id: str | None,
+    json: bool,
+    html: Path | None,
+    comm_patterns: tuple[str, ...],
+    workers: int | None,
+    shards: int | None,
+    scheduler: str | None,
+    fit_rows: int,
 ) -> None:
     """Say why the same work takes different times.
 
-    Gives a causal graph with each driver's influence, and the GPUs, kernels and times that stand out.
+    Each PATH is a file or folder of traces, or of tables of runs. It gives a causal graph with each driver's
+    influence, and the GPUs, kernels and times that stand out.
 
+    \b
     Examples:
       jitterscope variability traces/ --html report.html
       jitterscope variability runs.csv --target perf --drivers temp,pwr,freq

@@ -10,7 +10,7 @@ from jitterscope.cli.root import jitterscope
 
 def contexts(command=jitterscope, name="jitterscope", parent=None):
     """One for each command and subcommand."""
-    yield (context := click.Context(command, parent, name))
+    yield (context := click.Context(command, parent, name, **command.context_settings))
     if isinstance(command, click.Group):
         for name in command.list_commands(context):
             yield from contexts(command.get_command(context, name), name, context)
@@ -27,7 +27,8 @@ def parse(words):
     command, words = jitterscope, [word for word in words if word != "--help"]
     context = click.Context(command, info_name="jitterscope")
     while isinstance(command, click.Group) and words and not words[0].startswith("-"):
-        name, command, words = command.resolve_command(context, words)
+        with context.scope():
+            name, command, words = command.resolve_command(context, words)
         context = click.Context(command, context, name, **command.context_settings)
     command.parse_args(context, words)
     return context

@@ -40,8 +40,8 @@ def test_analyze_imports_no_other_command_and_nothing_that_it_does_not_use():
 
 def test_the_defaults_that_help_shows_are_the_cores():
     given, core = parse(["serve"]).params, Settings()
-    names = {"window": "window_ns", "adopt_after": "adopt_ns"}
-    for name in ("window", "gate", "steps", "period", "pacing", "adopt_after", "max_jobs", "max_sources"):
+    names = {"by": "steps", "jobs": "max_jobs", "sources": "max_sources"}
+    for name in ("window_ns", "gate", "period", "pacing", "kind", "adopt_ns", *names):
         assert given[name] == getattr(core, names.get(name, name))
 
 
@@ -49,8 +49,8 @@ def test_an_option_overrules_its_variable_and_an_empty_variable_is_unset(monkeyp
     for name, value in {"GATE": "5%", "WINDOW": "2s", "PERIOD": "", "DEADLINE": "a=1ms b=2s"}.items():
         monkeypatch.setenv(f"JITTERSCOPE_{name}", value)
     given = parse(["serve", "--window=250ms"]).params
-    assert [given[name] for name in ("gate", "window", "period")] == [0.05, 250_000_000, 0]
-    assert given["deadline"] == {"a": 1_000_000, "b": 2_000_000_000}
+    assert [given[name] for name in ("gate", "window_ns", "period")] == [0.05, 250_000_000, 0]
+    assert given["deadlines_ns"] == {"a": 1_000_000, "b": 2_000_000_000}
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tests.daemon.serving import api, call, embedded, post, send, serve_process,
 
 def test_every_option_has_a_variable():
     for option in serve.params:
-        assert option.envvar == "JITTERSCOPE_" + option.name.upper()
+        assert option.envvar == "JITTERSCOPE_" + option.opts[-1][2:].upper().replace("-", "_")
 
 
 def test_kill_9_in_the_middle_of_a_send_loses_and_doubles_nothing(tmp_path):

@@ -1,11 +1,12 @@
 """`jitterscope frequency`, whose subcommands are the modules of this folder."""
 
-from jitterscope.cli.declare import Folder
+from jitterscope.cli.groups import Folder
 
 frequency = Folder(
     __name__,
-    """Predict latency at any clock; hold a deadline at the least power.
+    help="""Predict latency by clock; hold a deadline at the least power.
 
+    \b
     Example, from measuring to governing:
       jitterscope frequency profile --apply -o sweep.csv -- python -u infer.py
       jitterscope frequency fit sweep.csv -o model.json

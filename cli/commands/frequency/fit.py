@@ -1,30 +1,27 @@
 """`jitterscope frequency fit`"""
 
 from pathlib import Path
-from typing import Annotated
 
-from jitterscope.cli.declare import argument, command, option
-from jitterscope.cli.judging import Steps
+import click
+
+from jitterscope.cli.judging import Steps, step_options
 from jitterscope.cli.output import warn
 from jitterscope.cli.paths import MODEL, PLOT, check_paths
 from jitterscope.events.errors import InputError
 from jitterscope.events.text import listed
 
 
-@command
-def fit(
-    paths: Annotated[
-        tuple[Path, ...],
-        argument("TABLE...", "Frequency tables, or folders of traces with their telemetry.", type=Path),
-    ],
-    output: Annotated[
-        Path, option("-o --output", "MODEL", "Where to write the model.", type=Path, required=True)
-    ],
-    picture: Annotated[Path | None, option("--plot", "FILE", "Also draw it: .png, .svg or .pdf.", type=Path)],
-    steps: Steps,
-) -> None:
-    """Fit a model of latency by clock, and give its cross-validated error.
+@click.command
+@click.argument("paths", metavar="TABLE...", nargs=-1, required=True, type=Path)
+@click.option("-o", "--output", metavar="MODEL", type=Path, required=True, help="Where to write the model.")
+@click.option("--plot", "picture", metavar="FILE", type=Path, help="Also draw it: .png, .svg or .pdf.")
+@step_options
+def fit(paths: tuple[Path, ...], output: Path, picture: Path | None, steps: Steps) -> None:
+    """Fit a model of latency by clock, and give its error.
 
+    Each TABLE is a frequency table, or a folder of traces with their telemetry. The error is cross-validated.
+
+    \b
     Example:
       jitterscope frequency fit sweep.csv -o model.json --plot surface.png
     """

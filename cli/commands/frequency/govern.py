@@ -1,29 +1,40 @@
 """`jitterscope frequency govern`"""
 
 from contextlib import suppress
-from typing import Annotated
+from pathlib import Path
+
+import click
 
 from jitterscope.cli import clocks
-from jitterscope.cli.declare import command
 from jitterscope.cli.output import tell, warn
 from jitterscope.events.errors import InputError
 
 
-@command
+@click.command
+@clocks.model_file
+@clocks.deadline(required=True)
+@clocks.miss_budget
+@clocks.apply
+@clocks.clock_options
+@clocks.device_options
+@clocks.state_dir
 def govern(
-    path: clocks.ModelFile,
-    deadline_ms: Annotated[float, clocks.deadline(required=True)],
-    budget: clocks.MissBudget,
-    apply: clocks.Apply,
+    model_file: Path,
+    deadline_ms: float,
+    budget: float,
+    apply: bool,
     wanted: clocks.Clocks,
     which: clocks.WhichDevice,
-    state_dir: clocks.StateDir,
+    state_dir: Path | None,
 ) -> None:
     """Keep the clocks as low as a deadline allows.
+
+    MODEL is a file that `frequency fit` wrote.
 
     It follows the latencies on stdin, and prints a CSV row for each change. Without --apply it only says what it
     would set.
 
+    \b
     Example:
       python -u infer.py | jitterscope frequency govern model.json --deadline 8ms
     """
@@ -37,7 +48,7 @@ def govern(
     from jitterscope.daemon.governor.policy import Governor
     from jitterscope.daemon.governor.signals import Stopped
 
-    model, device, latencies, tally = load(path), None, Latencies(), Tally()
+    model, device, latencies, tally = load(model_file), None, Latencies(), Tally()
     try:
         device = which.find()
     except InputError:

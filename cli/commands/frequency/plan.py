@@ -1,31 +1,38 @@
 """`jitterscope frequency plan`"""
 
 from pathlib import Path
-from typing import Annotated
+
+import click
 
 from jitterscope.cli import clocks, options, output
-from jitterscope.cli.declare import argument, command
 from jitterscope.events.errors import InputError
 
 
-@command
+@click.command
+@click.argument("path", metavar="[MODEL]", required=False, type=Path)
+@clocks.deadline()
+@clocks.miss_budget
+@options.json
+@clocks.clock_options
+@clocks.contexts
+@clocks.device_options
 def plan(
-    path: Annotated[
-        Path | None,
-        argument("[MODEL]", "A file that `frequency fit` wrote. Needed with --deadline.", type=Path),
-    ],
-    deadline_ms: Annotated[float | None, clocks.deadline()],
-    budget: clocks.MissBudget,
-    json: options.Json,
+    path: Path | None,
+    deadline_ms: float | None,
+    budget: float,
+    json: bool,
     wanted: clocks.Clocks,
-    contexts: clocks.Contexts,
+    contexts: list[float] | None,
     which: clocks.WhichDevice,
 ) -> None:
-    """List the settings worth measuring, or choose one for a deadline.
+    """List the settings to measure, or choose one for a deadline.
 
     With --deadline it names the setting of least power that holds it. It chooses among the clocks that you name,
     else those of --device, else the model's, else this machine's.
 
+    MODEL is a file that `frequency fit` wrote, which --deadline needs.
+
+    \b
     Examples:
       jitterscope frequency plan --gpu-mhz 306,612,1020 --mem-mhz 665,3199
       jitterscope frequency plan model.json --deadline 8ms --miss-budget 1%

@@ -1,20 +1,22 @@
 """`jitterscope frequency plot`"""
 
 from pathlib import Path
-from typing import Annotated
 
-from jitterscope.cli.clocks import ModelFile
-from jitterscope.cli.declare import command, option
+import click
+
+from jitterscope.cli import clocks
 from jitterscope.cli.paths import PLOT, check_paths
 
 
-@command
-def plot(
-    model: ModelFile,
-    output: Annotated[Path, option("-o --output", "FILE", "A .png, .svg or .pdf.", type=Path, required=True)],
-) -> None:
+@click.command
+@clocks.model_file
+@click.option("-o", "--output", metavar="FILE", type=Path, required=True, help="A .png, .svg or .pdf.")
+def plot(model_file: Path, output: Path) -> None:
     """Draw the latency surface with the measured points.
 
+    MODEL is a file that `frequency fit` wrote.
+
+    \b
     Example:
       jitterscope frequency plot model.json -o surface.png
     """
@@ -22,5 +24,5 @@ def plot(
     from jitterscope.analysis.frequency.model import load
 
     plot.check(output)
-    check_paths([model], (output, PLOT))
-    plot.draw(load(model), output)
+    check_paths([model_file], (output, PLOT))
+    plot.draw(load(model_file), output)

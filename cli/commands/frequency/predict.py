@@ -2,23 +2,24 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
 
-from jitterscope.cli import output
-from jitterscope.cli.clocks import ModelFile
-from jitterscope.cli.declare import argument, command, option
+import click
+
+from jitterscope.cli import clocks, output
 
 
-@command
-def predict(
-    model: ModelFile,
-    path: Annotated[Path, argument("TABLE", "Settings, as CSV or Parquet.", type=Path)],
-    parts: Annotated[bool, option("--parts", None, "Add the host's and GPU's time, and the bubbles.")],
-) -> None:
+@click.command
+@clocks.model_file
+@click.argument("path", metavar="TABLE", type=Path)
+@click.option("--parts", is_flag=True, help="Add the host's and GPU's time, and the bubbles.")
+def predict(model_file: Path, path: Path, parts: bool) -> None:
     """Predict the latency at each setting of a table.
 
     It prints the table's rows with predicted_ms, its 95% interval, and whether it is extrapolated.
 
+    MODEL is a file that `frequency fit` wrote. TABLE holds settings, as CSV or Parquet.
+
+    \b
     Example:
       jitterscope frequency predict model.json settings.csv
     """
@@ -26,6 +27,6 @@ def predict(
     from jitterscope.analysis.frequency.model import load
     from jitterscope.analysis.frequency.predict import Predictor
 
-    text, warnings = report.predictions(Predictor(load(model)), table.read(path), path, parts)
+    text, warnings = report.predictions(Predictor(load(model_file)), table.read(path), path, parts)
     output.warn(*warnings)
     sys.stdout.buffer.write(text.encode(errors="replace"))

@@ -4,12 +4,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
 from jitterscope.cli import clocks
-from jitterscope.cli.declare import argument, launcher, option
 from jitterscope.cli.output import tell, warn
 from jitterscope.cli.paths import SWEEP, check_paths
 from jitterscope.events.errors import InputError
@@ -18,33 +17,45 @@ if TYPE_CHECKING:
     from jitterscope.daemon.governor.device import Device
 
 
-@launcher
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", metavar="CMD...", nargs=-1, required=True)
+@click.option(
+    "-o",
+    "--output",
+    metavar="TABLE",
+    type=Path,
+    show_default="stdout",
+    help="Where to write the table, as CSV.",
+)
+@click.option(
+    "--samples",
+    metavar="N",
+    type=click.IntRange(1, 10**7),
+    show_default="300, or those of 10 runs",
+    help="Latencies at each setting.",
+)
+@clocks.apply
+@clocks.clock_options
+@clocks.contexts
+@clocks.device_options
+@clocks.state_dir
 def profile(
-    command: Annotated[
-        tuple[str, ...],
-        argument("CMD...", "A program that prints each inference's latency in ms. {context} is filled in."),
-    ],
-    output: Annotated[Path | None, option("-o --output", "TABLE", "A CSV file.", type=Path, unset="stdout")],
-    samples: Annotated[
-        int | None,
-        option(
-            "--samples",
-            "N",
-            "Latencies at each setting.",
-            type=click.IntRange(1, 10**7),
-            unset="300, or those of 10 runs",
-        ),
-    ],
-    apply: clocks.Apply,
+    command: tuple[str, ...],
+    output: Path | None,
+    samples: int | None,
+    apply: bool,
     wanted: clocks.Clocks,
-    contexts: clocks.Contexts,
+    contexts: list[float] | None,
     which: clocks.WhichDevice,
-    state_dir: clocks.StateDir,
+    state_dir: Path | None,
 ) -> None:
-    """Measure a program at the settings worth measuring, into a table.
+    """Measure a program at the settings worth measuring.
 
     Without --apply it only lists them. A program that prints no latency is timed as a whole.
 
+    CMD is a program that prints each inference's latency in ms. {context} in its words is filled in.
+
+    \b
     Example:
       jitterscope frequency profile --apply -o sweep.csv -- python -u infer.py
     """

@@ -1,13 +1,19 @@
 """`jitterscope frequency restore`"""
 
+from pathlib import Path
+
+import click
+
 from jitterscope.cli import clocks, output
-from jitterscope.cli.declare import command
 
 
-@command
-def restore(which: clocks.WhichDevice, state_dir: clocks.StateDir) -> None:
-    """Restore the clocks that a killed `profile` or `govern` left set.
+@click.command
+@clocks.device_options
+@clocks.state_dir
+def restore(which: clocks.WhichDevice, state_dir: Path | None) -> None:
+    """Restore the clocks after a killed `profile` or `govern`.
 
+    \b
     Example:
       jitterscope frequency restore
     """
