@@ -1,6 +1,5 @@
 """A source's string table, and the ids by which stage 2 knows its names."""
 
-import re
 import sys
 from hashlib import blake2b
 
@@ -10,7 +9,6 @@ import numpy as np
 from jitterscope.events.table import Events, Ints
 from jitterscope.processors.stored import Stored
 
-_TO_DEVICE = re.compile("HtoD|H2D|Host.?to.?Device", re.IGNORECASE)
 OTHER = "other"
 MAX_NAMES = 2**16 - 1
 MAX_TABLE_CHARS = 32 * 2**20
@@ -29,10 +27,6 @@ class Names(Stored, dict=True):
     def __post_init__(self) -> None:
         self.texts = [sys.intern(text) for text in self.texts]
         self._indices = {text: index for index, text in enumerate(self.texts)}
-
-    def copies_in(self, name: int) -> bool:
-        """Whether a copy of this name goes from the host to the GPU."""
-        return bool(_TO_DEVICE.search(self.texts[name]))
 
     def place(self, text: str) -> int:
         return self._indices.get(text, -1)

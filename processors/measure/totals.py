@@ -5,6 +5,7 @@ import numpy as np
 
 from jitterscope.events.kinds import Kind
 from jitterscope.events.table import MAX_TIME_NS, NO_TIME, Events, Ints
+from jitterscope.processors.measure.kernel_names import copies_in
 from jitterscope.processors.measure.names import Names
 from jitterscope.processors.measure.sweep import UNIONS, sweep
 from jitterscope.processors.stored import Stored, StoredValue
@@ -56,7 +57,7 @@ class TimeCounter(Stored):
         loader = np.concatenate([self.loader, [start_ns, start_ns + events.duration_ns[loading]]], axis=1)
         carried_ns = [self.frontiers_ns.get(name, NO_TIME) for name in UNIONS]
         swept_ns, gaps_ns, self.step, self.previous, overrun = sweep(
-            events, carried_ns, self.step, loader, self.previous, names.copies_in
+            events, carried_ns, self.step, loader, self.previous, lambda name: copies_in(names.texts[name])
         )
         for name, frontier_ns, added_ns in zip(UNIONS, *swept_ns.tolist(), strict=True):
             self.frontiers_ns[name] = frontier_ns

@@ -20,8 +20,8 @@ from jitterscope.events.source import Source
 from jitterscope.events.table import Events
 from jitterscope.processors.baseline import cost_table
 from jitterscope.processors.core import Core
-from jitterscope.processors.measure.iterations.kernel_names import trains
 from jitterscope.processors.measure.iterations.layout import Layout, _anchor
+from jitterscope.processors.measure.kernel_names import trains
 from jitterscope.processors.settings import SECOND, Settings
 from tests.jobs import EPOCH, MS, findings, run, simulate, verdicts
 

@@ -157,6 +157,57 @@ def test_real_steps_are_found_with_their_marks_taken_away(corpus, name):
 
 
 @pytest.mark.parametrize(
+    "name",
+    [
+        "kineto/qwen-h100",
+        "kineto/qwen-mi300",
+        "kineto/vllm-decode",
+        "kineto/vllm-mixed",
+        "nsys/megatron-2-gpus",
+    ],
+)
+def test_the_layers_of_one_real_pass_are_no_steps(corpus, name):
+    by, count, _ = steps_of(edited(load([corpus / name]).captures, step=-1))
+    assert by == "windows" or count == 0
+
+
+@pytest.mark.parametrize(("name", "count"), [("nsys/transformer-nvtx", 3), ("nsys/cloverleaf", 4)])
+def test_real_steps_that_never_had_marks_are_found(corpus, name, count):
+    assert steps_of(load([corpus / name]).captures)[:2] == ("sequence", pytest.approx(count, abs=1))
+
+
+BLOCK = [
+    (name, MS)
+    for name in [
+        "norm",
+        "gemm_qkv",
+        "rope",
+        "flash_fwd",
+        "gemm_out",
+        "add",
+        "norm",
+        "gemm_up",
+        "silu",
+        "gemm_down",
+    ]
+]
+READ_BACK = ("Memcpy DtoH", MS, {"kind": Kind.COPY})
+
+
+@pytest.mark.parametrize(
+    ("cycle", "by"),
+    [
+        (BLOCK, "windows"),
+        ([*BLOCK, ("adam", MS)], "sequence"),
+        ([*BLOCK, READ_BACK], "sequence"),
+        ([("head", MS), *BLOCK * 3], "sequence"),
+    ],
+)
+def test_a_transformers_block_is_a_step_only_if_it_updates_weights_or_returns_a_result(cycle, by):
+    assert steps_of([capture(back_to_back([("embed", MS), *cycle * 30]))])[0] == by
+
+
+@pytest.mark.parametrize(
     ("processes", "launched_early", "cause"),
     [(2, True, "contention"), (2, None, "contention"), (1, True, "unexplained"), (1, False, "pause")],
 )

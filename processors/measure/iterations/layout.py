@@ -5,7 +5,7 @@ import numpy as np
 from jitterscope.events.kinds import Kind
 from jitterscope.events.table import Events, Ints
 from jitterscope.processors.measure.intervals import frontiers
-from jitterscope.processors.measure.iterations.kernel_names import has_block_per_token
+from jitterscope.processors.measure.kernel_names import has_block_per_token
 from jitterscope.processors.measure.names import Names
 from jitterscope.processors.stored import StoredValue
 

@@ -8,9 +8,9 @@ from jitterscope.events.table import NO_TIME, Events, Floats, Ints
 from jitterscope.processors.costs import Role
 from jitterscope.processors.drops import DropReason, Drops, count
 from jitterscope.processors.measure.iterations.cells import sum_cells
-from jitterscope.processors.measure.iterations.kernel_names import follows_context, follows_routing
 from jitterscope.processors.measure.iterations.layout import NONE, Layout
 from jitterscope.processors.measure.iterations.table import IterationField, measure_iterations, time_by_name
+from jitterscope.processors.measure.kernel_names import follows_context, follows_routing
 from jitterscope.processors.measure.names import Names
 from jitterscope.processors.measure.steps.gauges import GAUGE_FIGURES, read_gauges
 from jitterscope.processors.settings import SECOND

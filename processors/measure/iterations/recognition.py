@@ -6,8 +6,9 @@ import numpy as np
 
 from jitterscope.events.table import Events, Ints
 from jitterscope.processors.drops import DropReason, Drops, count
-from jitterscope.processors.measure.iterations.kernel_names import serves, trains
 from jitterscope.processors.measure.iterations.layout import MARKS, Layout, find_layout
+from jitterscope.processors.measure.kernel_names import serves, trains
+from jitterscope.processors.measure.layers import are_layers
 from jitterscope.processors.measure.names import Names
 from jitterscope.processors.settings import SECOND
 from jitterscope.processors.stored import Stored
@@ -98,6 +99,12 @@ class Recognizer(Stored):
         ):
             return None, True
         starts = layout.starts(work)
+        if (
+            last
+            and layout.anchor != MARKS
+            and are_layers(work, names, np.arange(len(work)), starts, last_chance=True)
+        ):
+            return None, False
         sizes = layout.sizes(work, starts)
         if declared and not (self.serves or named) and np.quantile(sizes, 0.25) > _MOST_DECODE_TOKENS:
             return None, False

@@ -86,7 +86,7 @@ class Cutter(Stored):
         steps = []
         while self.held and (final or self._rows() >= self.sequence.waits_for(settings)):
             self.held = [Events.join(self.held)]
-            cuts = self.sequence.cut(self.held[0], names.ids, settings, final)
+            cuts = self.sequence.cut(self.held[0], names, settings, final)
             if cuts is None:
                 break
             if cuts.rows and (cuts.by == "sequence" or settings.steps != "sequence"):

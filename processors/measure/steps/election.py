@@ -10,13 +10,14 @@ import numpy as np
 from jitterscope.events.kinds import Kind
 from jitterscope.events.table import Events, Ints
 from jitterscope.processors.measure.intervals import frontiers
+from jitterscope.processors.measure.layers import are_layers
+from jitterscope.processors.measure.names import Names
 from jitterscope.processors.measure.stretches import stretch_sizes, stretch_starts
 from jitterscope.processors.stored import StoredValue
 
 _SURE_PERIOD = 256
 """So many kernels in a cycle are likely a step already, and a longer cycle needs more proof."""
 _LEAST_HEAD_STEPS = 16
-_MOST_LAYERS, _LONGEST_PASS_NS = 128, 10**10
 
 
 class Anchor(StoredValue, frozen=True):
@@ -42,38 +43,28 @@ class Anchor(StoredValue, frozen=True):
         return places[places > 0]
 
 
-def elect(events: Events, name_ids: Ints, *, period: int, last_chance: bool) -> Anchor | None:
+def elect(events: Events, names: Names, *, period: int, last_chance: bool) -> Anchor | None:
     """`period` is the user's, or 0. Short of the last chance, signs of a longer cycle put the choice off."""
     streams, counts = np.unique(events.stream[events.are(Kind.COMPUTE, Kind.GRAPH)], return_counts=True)
     if not len(streams):
         return None
+    name_ids = names.ids
     channel = Anchor(int(streams[counts.argmax()]), with_collectives=False, pair=None, period=period)
     anchor = _elect(events, name_ids, channel, last_chance)
     if last_chance or anchor:
         anchor = _from_the_head(events, name_ids, channel, anchor)
     if period:
         return anchor or (channel if last_chance or counts.max() > 4 * period else None)
-    if anchor and last_chance and _cuts_layers(events, name_ids, anchor):
-        return None
+    if anchor:
+        rows = anchor.rows(events)
+        if are_layers(events, names, rows, anchor.places(events, rows, name_ids), last_chance=last_chance):
+            return None
     collectives = int(events.are(Kind.COLLECTIVE).sum())
     if anchor and 3 <= collectives < counts.max() / anchor.period / 1.5:
         # The compute repeats between collectives, as with accumulated gradients: only they show the step.
         wider = _elect(events, name_ids, msgspec.structs.replace(channel, with_collectives=True), last_chance)
         return wider if wider and wider.period > 1.5 * anchor.period else anchor
     return anchor
-
-
-def _cuts_layers(events: Events, name_ids: Ints, anchor: Anchor) -> bool:
-    """One pass through a model: a short cycle between a head and a tail that each have kernels of their own, as
-    an embedding and a classifier do. A recording of steps begins and ends with the kernels of a step."""
-    rows = anchor.rows(events)
-    places = anchor.places(events, rows, name_ids)
-    if not 3 <= len(places) <= _MOST_LAYERS or events.start_ns[-1] - events.start_ns[0] > _LONGEST_PASS_NS:
-        return False
-    head, cycle, tail = np.split(name_ids[events.name[rows]], places[[0, -1]])
-    return all(
-        len(np.setdiff1d(edge, cycle)) > 0 and len(edge) <= 4 * anchor.period + 64 for edge in (head, tail)
-    )
 
 
 def _from_the_head(events: Events, name_ids: Ints, channel: Anchor, whole: Anchor | None) -> Anchor | None:

@@ -6,7 +6,9 @@ Every decision is taken at a fixed count of rows, so the cuts do not depend on h
 import msgspec
 import numpy as np
 
+from jitterscope.events.kinds import Kind
 from jitterscope.events.table import Events, Ints
+from jitterscope.processors.measure.names import Names
 from jitterscope.processors.measure.steps.cuts import NO_STEP, Cuts
 from jitterscope.processors.measure.steps.election import Anchor, elect
 from jitterscope.processors.settings import SECOND, Settings
@@ -34,24 +36,26 @@ class Sequence(Stored):
         """The least number of held rows with which `cut` can find a cut."""
         return 0 if self.anchor or self.windows_for or not _may_search(settings) else self.look_at
 
-    def cut(self, held: Events, name_ids: Ints, settings: Settings, final: bool) -> Cuts | None:
+    def cut(self, held: Events, names: Names, settings: Settings, final: bool) -> Cuts | None:
         """The next cuts, maybe none after a change of state; None once it needs more rows."""
         if self.windows_for or not _may_search(settings):
             return self._windows(held, settings.window_ns)
         if self.anchor:
-            return self._cut_at_anchor(self.anchor, held, name_ids, final)
-        return self._search(held, name_ids, settings, final)
+            return self._cut_at_anchor(self.anchor, held, names.ids, final)
+        return self._search(held, names, settings, final)
 
-    def _search(self, held: Events, name_ids: Ints, settings: Settings, final: bool) -> Cuts | None:
+    def _search(self, held: Events, names: Names, settings: Settings, final: bool) -> Cuts | None:
         while len(held) >= self.look_at or (final and len(held)):
             seen, ending = held[: self.look_at], len(held) < self.look_at
-            waited_ns = int(seen.start_ns[-1] - seen.start_ns[0])
+            # From the first kernel, as the time to load a model says nothing of how slowly its steps come.
+            computed_ns = seen.start_ns[seen.are(Kind.COMPUTE, Kind.GRAPH)]
+            waited_ns = int(seen.start_ns[-1] - computed_ns.min(initial=seen.start_ns[-1]))
             rows = len(seen)
             last_chance = ending or rows >= _MAX_SEARCH_ROWS or (rows >= 1024 and waited_ns >= 120 * SECOND)
             slow = self.patience == _USUAL_SEARCH_ROWS and waited_ns >= (10 if rows >= 512 else 300) * SECOND
             self.look_at = min(rows * 2, _MAX_SEARCH_ROWS)
             if last_chance or slow or rows >= self.patience:
-                self.anchor = elect(seen, name_ids, period=settings.period, last_chance=last_chance)
+                self.anchor = elect(seen, names, period=settings.period, last_chance=last_chance)
                 if self.anchor or last_chance:
                     self.windows_for = 0 if self.anchor else 16 * rows
                     self._start_series()
