@@ -7,7 +7,7 @@ import sys
 from tests.collectors.readers.samples import write
 
 READER = """
-from jitterscope.collectors.reading.timeline import Names, Rows, Timeline
+from jitterscope.readers import Names, Rows, Timeline
 
 def recognises(file):
     return file.head.startswith(b"TOY")
@@ -18,7 +18,7 @@ def read(file):
     yield Timeline(names, [Rows.of_tuples(("name", "start_ns", "duration_ns", "step"), kernels)])
 """
 CAUSE = """
-from jitterscope.processors.attribute.change import Cause, Claim
+from jitterscope.causes import Cause, Claim
 
 CAUSE = Cause("gremlins", 1, lambda change: Claim(change.take_slower(), "they got in", {}), "Keep them dry.")
 """

@@ -41,7 +41,7 @@ spec:
           hostPath: {path: /dev/shm, type: Directory}
       initContainers:
         - name: jitterscope
-          image: jitterscope:0.1.0
+          image: jitterscope:0.2.0
           command: [sh, -c, "install -d -m 3777 /shm/jitterscope; cp -f /opt/jitterscope/libjitterscope.so /library/"]
           resources:
             limits: {cpu: 100m, memory: 32Mi}

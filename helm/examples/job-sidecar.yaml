@@ -45,7 +45,7 @@ spec:
           secret: {secretName: jitterscope-token}
       initContainers:
         - name: jitterscope
-          image: jitterscope:0.1.0
+          image: jitterscope:0.2.0
           command: [sh, -c, "install -d -m 3777 /shm/jitterscope; cp -f /opt/jitterscope/libjitterscope.so /library/"]
           resources:
             limits: {cpu: 100m, memory: 32Mi}
@@ -61,7 +61,7 @@ spec:
             - {name: jitterscope-library, mountPath: /library}
             - {name: jitterscope-shm, mountPath: /shm}
         - name: jitterscope-agent
-          image: jitterscope:0.1.0
+          image: jitterscope:0.2.0
           restartPolicy: Always
           command: [jitterscope, agent, --no-telemetry]
           env:

@@ -1,0 +1,6 @@
+"""What a reader of a further format is written with. docs/formats.md has an example."""
+
+from jitterscope.collectors.reading.file import TraceFile
+from jitterscope.collectors.reading.timeline import Category, Gpu, Names, Place, Rows, Timeline
+
+__all__ = ["Category", "Gpu", "Names", "Place", "Rows", "Timeline", "TraceFile"]
