@@ -88,14 +88,15 @@ def without_a_transport(jobs: int = 4, turns: int = 80) -> None:
     batches = [one for _, (one,) in islice(live(Cluster(SCENARIO), EVERY_S * 1e9), WARM_TURNS + turns)]
     plain, seconds, ticks = Core(Settings()), [0.0, 0.0], 0
     with TemporaryDirectory() as folder, closing(Store(Path(folder), Settings(), 2**30)) as store:
+        ways = [lambda data: plain.feed(codec.decode(data)), lambda data: store.write(codec.read(data), data)]
         for turn, messages in enumerate(encoded(batches, jobs)):
             records = [data for _, data in messages]
             if turn * EVERY_S >= ticks:
                 records.append(codec.encode(Tick((ticks := ticks + 1) * 10**9)))
-            for way, feed in enumerate([lambda record, _: plain.feed(record), store.write]):
+            for way, feed in enumerate(ways):
                 began = time.process_time()
                 for data in records:
-                    feed(codec.decode(data), data)
+                    feed(data)
                 seconds[way] += (time.process_time() - began) * (turn >= WARM_TURNS)
     alone, joined = (part / turns / jobs * 1e3 for part in seconds)
     print(

@@ -1,10 +1,12 @@
-"""Records as bytes, for HTTP, the log and Kafka. `decode` distrusts its input.
+"""Records as bytes, for HTTP, the log and Kafka. `read` and `decode` distrust their input.
 
 The format is in docs/architecture.md.
 """
 
 import struct
 import zlib
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
@@ -45,6 +47,10 @@ _BOUNDS = {
 }
 _TYPES = {column: dtype for column, (dtype, _) in COLUMNS.items()} | OPTIONAL_COLUMNS
 _UNSIGNED = [np.min_scalar_type(256**width - 1) for width in range(9)]
+_MATRIX_ORDER = tuple(dict.fromkeys([*_DELTA_CODED, "launch_ns", *_TYPES]))
+_STARTS = (NO_TIME + 1, MAX_TIME_NS - MAX_DURATION_NS)
+_BYTES = bytes(range(256))
+_NO_EVENTS = Events.of()
 
 
 class BadRecordError(InputError):
@@ -58,7 +64,9 @@ class _Column(msgspec.Struct, array_like=True):
     planes: bytes
 
 
-class _Batch(msgspec.Struct, tag="batch", omit_defaults=True):
+class Packed(msgspec.Struct, tag="batch", omit_defaults=True):
+    """A batch whose rows are still byte planes, in a fifth of the memory."""
+
     source: Source
     capture: Label
     first: Natural
@@ -73,13 +81,27 @@ class _Batch(msgspec.Struct, tag="batch", omit_defaults=True):
     ends_source: bool = False
     members: Members = {}
 
+    def as_batch(self, events: Events = _NO_EVENTS) -> Batch:
+        return Batch(
+            self.source,
+            self.capture,
+            self.first,
+            self.stop,
+            self.watermark_ns,
+            events,
+            self.heartbeat,
+            self.ends_capture,
+            self.ends_source,
+            self.members,
+        )
 
-_DECODER = msgspec.msgpack.Decoder(_Batch | Tick | Accept)
+
+_DECODER = msgspec.msgpack.Decoder(Packed | Tick | Accept)
 
 
-def encode(record: Record) -> bytes:
+def encode(record: Record | Packed) -> bytes:
     flat = _flatten(record) if isinstance(record, Batch) else record
-    version = VERSION if isinstance(flat, _Batch) and len(flat.columns) > len(COLUMNS) else 1
+    version = VERSION if isinstance(flat, Packed) and len(flat.columns) > len(COLUMNS) else 1
     body = msgspec.msgpack.encode(flat)
     packed: bytes = pa.compress(body, "zstd", asbytes=True)
     return _ENVELOPE.pack(_MAGIC, version, len(body), zlib.crc32(packed)) + packed
@@ -87,6 +109,12 @@ def encode(record: Record) -> bytes:
 
 def decode(data: bytes) -> Record:
     """Raises BadRecordError, or FutureVersionError for a later release's format."""
+    record = read(data)
+    return unpack([record]) if isinstance(record, Packed) else record
+
+
+def read(data: bytes) -> Packed | Tick | Accept:
+    """Checks all that `decode` does, and leaves a batch's rows packed."""
     if len(data) < _ENVELOPE.size or not data.startswith(_MAGIC):
         raise BadRecordError("not a jitterscope record")
     _, version, size, checksum = _ENVELOPE.unpack_from(data)
@@ -98,13 +126,29 @@ def decode(data: bytes) -> Record:
     if not version or zlib.crc32(packed) != checksum:
         raise BadRecordError("the record is cut short or corrupt: its checksum is wrong")
     try:
-        record: _Batch | Tick | Accept = _DECODER.decode(pa.decompress(packed, size, "zstd"))
+        record: Packed | Tick | Accept = _DECODER.decode(pa.decompress(packed, size, "zstd"))
     except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise BadRecordError(f"the record is malformed: {error}") from None
-    return _inflate(record) if isinstance(record, _Batch) else record
+    if isinstance(record, Packed):
+        _check_batch(record)
+    return record
 
 
-def _flatten(batch: Batch) -> _Batch:
+def unpack(batches: Sequence[Packed]) -> Batch:
+    """Batches from `read`, each of which continues the one before, as one."""
+    filled = [batch for batch in batches if batch.rows]
+    if not filled:
+        events = msgspec.structs.replace(_NO_EVENTS, names=batches[-1].names)
+    elif all(
+        (one.names, one.columns.keys()) == (filled[0].names, filled[0].columns.keys()) for one in filled
+    ):
+        events = _events(filled)
+    else:
+        events = Events.join([_events([batch]) for batch in filled])
+    return msgspec.structs.replace(batches[-1].as_batch(events), first=batches[0].first)
+
+
+def _flatten(batch: Batch) -> Packed:
     events = batch.events
     held = {column: getattr(events, column) for column in _TYPES}
     values = {
@@ -118,44 +162,96 @@ def _flatten(batch: Batch) -> _Batch:
     fields = msgspec.structs.asdict(batch)
     del fields["events"]
     columns = {column: _pack(column_values) for column, column_values in values.items()}
-    return _Batch(**fields, rows=len(events), names=list(events.names), origin_ns=origin_ns, columns=columns)
+    return Packed(**fields, rows=len(events), names=list(events.names), origin_ns=origin_ns, columns=columns)
 
 
-def _inflate(flat: _Batch) -> Batch:
-    if not COLUMNS.keys() <= flat.columns.keys() <= _TYPES.keys():
+def _events(batches: Sequence[Packed]) -> Events:
+    """All columns are unpacked as one matrix, as a small batch's cost is in the number of calls to numpy."""
+    order = [name for name in _MATRIX_ORDER if name in batches[0].columns]
+    octets = np.zeros((len(order), sum(batch.rows for batch in batches), 8), np.uint8)
+    matrix, begin = octets.view("<i8")[..., 0], 0
+    for batch in batches:
+        columns, rows = [batch.columns[name] for name in order], slice(begin, begin := begin + batch.rows)
+        place, octet = _places(tuple([len(column.planes) // batch.rows for column in columns]))
+        planes = np.frombuffer(b"".join([column.planes for column in columns]), np.uint8)
+        octets[place, rows, octet] = planes.reshape(-1, batch.rows)
+        matrix[:, rows] += np.array([column.least for column in columns])[:, None]
+        deltas = matrix[: len(_DELTA_CODED), rows]
+        deltas[:, 0] += (batch.origin_ns, batch.first)
+        deltas.cumsum(axis=1, out=deltas)
+    values = {name: row.astype(_TYPES[name], copy=False) for name, row in zip(order, matrix, strict=True)}
+    launch_ns = values["launch_ns"]
+    is_unknown = (launch_ns & 1).astype(bool)
+    np.subtract(values["start_ns"], launch_ns >> 1, out=launch_ns)
+    launch_ns[is_unknown] = NO_TIME
+    return Events(batches[0].names, **values)
+
+
+@lru_cache(256)
+def _places(widths: tuple[int, ...]) -> tuple[Any, ...]:
+    """For each plane of columns of these widths: its column, and its byte in that."""
+    return np.nonzero(np.arange(8) < np.array(widths)[:, None])
+
+
+def _check_batch(batch: Packed) -> None:
+    columns, rows = batch.columns, batch.rows
+    if not COLUMNS.keys() <= columns.keys() <= _TYPES.keys():
         raise BadRecordError(
             f"a batch needs the columns {', '.join(COLUMNS)}, and may add only {', '.join(OPTIONAL_COLUMNS)}"
         )
-    if flat.stop < flat.first:
+    if batch.stop < batch.first:
         raise BadRecordError("the batch's records stop before they begin")
-    last = len(flat.names) - 1
+    for name, column in columns.items():
+        if len(column.planes) > 8 * rows or len(column.planes) % (rows or 1):
+            raise BadRecordError(f"the batch's column {name} does not have {rows} rows")
+    if not rows:
+        return
+    last = len(batch.names) - 1
     bounds = _BOUNDS | {"name": (0, last), "operator": (-1, last), "communicator": (-1, last)}
-    values = {
-        name: _unpack(name, column, flat.rows, bounds.get(name)) for name, column in flat.columns.items()
-    }
-    for column, origin in zip(_DELTA_CODED, (flat.origin_ns, flat.first), strict=True):
-        values[column][:1] += origin
-        values[column].cumsum(out=values[column])
-    delay = values["launch_ns"]
-    values["launch_ns"] = values["start_ns"] - (delay >> 1)
-    values["launch_ns"][(delay & 1).astype(bool)] = NO_TIME
-    events = Events(flat.names, **values)
-    for column, allowed in (
-        ("start_ns", (NO_TIME + 1, MAX_TIME_NS - MAX_DURATION_NS)),
-        ("launch_ns", (NO_TIME, MAX_TIME_NS)),
-        ("record", (flat.first, flat.stop)),
-    ):
-        if flat.rows:
-            _check(column, int(values[column].min()), int(values[column].max()), allowed)
-    if (events.kind[events.record == flat.stop] != int(Kind.SAMPLE)).any():
+    for name, (least, most) in bounds.items():
+        if name in columns and (columns[name].least < least or _exceeds(columns[name], rows, most)):
+            raise _outside(name, least, most)
+    _check_times(batch)
+    _check_records(batch)
+
+
+def _exceeds(column: _Column, rows: int, most: int) -> bool:
+    if _ceiling(column, rows) <= most:
+        return False
+    if len(column.planes) == rows and column.least <= most:
+        return bool(column.planes.translate(None, _BYTES[: most - column.least + 1]))
+    return column.least + int(_offsets(column, rows).max()) > most
+
+
+def _check_times(batch: Packed) -> None:
+    """The widths of the columns alone nearly always show that no time can be out of range."""
+    start, delay = (batch.columns[name] for name in ("start_ns", "launch_ns"))
+    step_ns, delay_ns = (max(-column.least, _ceiling(column, batch.rows)) for column in (start, delay))
+    if abs(batch.origin_ns) + batch.rows * step_ns + delay_ns > _STARTS[1]:
+        events = _events([batch])
+        _check("start_ns", events.start_ns, *_STARTS)
+        _check("launch_ns", events.launch_ns, NO_TIME, MAX_TIME_NS)
+
+
+def _check_records(batch: Packed) -> None:
+    column, kind = batch.columns["record"], batch.columns["kind"]
+    records = _offsets(column, batch.rows).astype(np.int64)
+    records += column.least
+    records.cumsum(out=records)
+    count = batch.stop - batch.first
+    if (most := int(records.view(np.uint64).max())) > count:  # a negative one is then large too
+        raise _outside("record", batch.first, batch.stop)
+    if most == count and (_offsets(kind, batch.rows)[records == count] != Kind.SAMPLE - kind.least).any():
         raise BadRecordError("the batch holds a record that it does not cover")
-    fields = {field: getattr(flat, field) for field in Batch.__struct_fields__ if field != "events"}
-    return Batch(**fields, events=events)
 
 
-def _check(column: str, least: int, most: int, allowed: tuple[int, int]) -> None:
-    if least < allowed[0] or most > allowed[1]:
-        raise BadRecordError(f"the batch's column {column} has a value outside {allowed[0]} to {allowed[1]}")
+def _check(column: str, values: Ints, least: int, most: int) -> None:
+    if values.min() < least or values.max() > most:
+        raise _outside(column, least, most)
+
+
+def _outside(column: str, least: int, most: int) -> BadRecordError:
+    return BadRecordError(f"the batch's column {column} has a value outside {least} to {most}")
 
 
 def _pack(values: Ints) -> _Column:
@@ -165,23 +261,16 @@ def _pack(values: Ints) -> _Column:
     return _Column(least, offsets.view(np.uint8).reshape(-1, 8)[:, :width].T.tobytes())
 
 
-def _unpack(name: str, column: _Column, rows: int, allowed: tuple[int, int] | None) -> Any:
-    width, dtype = len(column.planes) // max(rows, 1), _TYPES[name]
-    if width > 8 or width * rows != len(column.planes):
-        raise BadRecordError(f"the batch's column {name} does not have {rows} rows")
-    if not rows:
-        return np.zeros(0, dtype)
-    # The planes are joined and checked in as few bytes as hold them, and only then widened.
-    planes = np.frombuffer(column.planes, np.uint8).reshape(width, rows)
-    offsets = planes[-1].astype(_UNSIGNED[width]) if width else np.zeros(1, np.uint8)
+def _ceiling(column: _Column, rows: int) -> int:
+    """The most that a column of its width can hold."""
+    return column.least + (1 << 8 * len(column.planes) // rows) - 1
+
+
+def _offsets(column: _Column, rows: int) -> Any:
+    """From the column's least, in as few bytes as hold them."""
+    planes = np.frombuffer(column.planes or bytes(rows), np.uint8).reshape(-1, rows)
+    offsets = planes[-1].astype(_UNSIGNED[len(planes)])
     for plane in planes[-2::-1]:
         offsets <<= 8
-        offsets |= plane.astype(offsets.dtype)
-    if allowed:
-        _check(name, column.least, column.least + int(offsets.max()), allowed)
-    if not width:
-        return np.full(rows, column.least, dtype)
-    values = offsets.astype(dtype)
-    if column.least:
-        values += column.least
-    return values
+        offsets |= plane
+    return offsets

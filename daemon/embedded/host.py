@@ -6,9 +6,8 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import AsyncGenerator, Callable
-from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,13 +20,13 @@ from jitterscope.daemon.hosting.host import (
     OverLimitError,
     Reading,
     UnavailableError,
-    decode_batch,
+    read_batch,
     until_tick_s,
 )
 from jitterscope.daemon.hosting.refusals import Refusals
 from jitterscope.events import codec
 from jitterscope.events.errors import InputError
-from jitterscope.events.records import Accept, Record, Tick
+from jitterscope.events.records import Accept, Tick
 from jitterscope.events.source import Source
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.measure.stats.backend import Backend, NumpyAccumulator
@@ -38,6 +37,11 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _GROUP_S = 0.05
+_GATHER_S = 0.02
+"""While many senders are at work, small batches wait this long for each other. They then share one fsync and one
+change of thread, which cost more than a batch itself. An agent of eight GPUs waits 0.16 s in each 0.75 s."""
+_MANY_SENDERS, _MANY_FOR_S = 4, 2.0
+_SMALL_BYTES = 32 * 2**10
 _READING_S = 0.5
 _MAX_WAITING = 4096
 _BEHIND = "the daemon is behind"
@@ -48,7 +52,15 @@ _LOAD_S, _MOST_LOAD = 30.0, 0.95
 @dataclass
 class _Task:
     work: Callable[[], Any]
-    future: Future[Any] = field(default_factory=Future)
+    future: asyncio.Future[Any]
+    result: Any = None
+    error: Exception | None = None
+
+    def run(self, *expected: type[Exception]) -> None:
+        try:
+            self.result = None if self.future.cancelled() else self.work()
+        except expected as error:
+            self.error = error
 
 
 class EmbeddedHost:
@@ -68,7 +80,7 @@ class EmbeddedHost:
         self._writes: deque[_Task] = deque()
         self._reads: deque[_Task] = deque()
         self._wake = threading.Event()
-        self._stopping = False
+        self._gathering = self._stopping = False
         self._thread = threading.Thread(target=self._run, name="core", daemon=True)
         self._refusals = Refusals()
         self._announced: set[str] = set()
@@ -76,6 +88,7 @@ class EmbeddedHost:
         self._next_reading: asyncio.Future[None] | None = None
 
     async def start(self) -> None:
+        self._loop = asyncio.get_running_loop()
         self._store = await asyncio.to_thread(self._open)
         self._thread.start()
 
@@ -96,7 +109,7 @@ class EmbeddedHost:
             raise UnavailableError(_BEHIND)
         self._backlog_bytes += len(data)
         try:
-            await self._ask(self._writes, lambda: self._take_batch(data))
+            await self._ask(self._writes, lambda: self._take_batch(data), may_wait=len(data) < _SMALL_BYTES)
         finally:
             self._backlog_bytes -= len(data)
 
@@ -138,12 +151,13 @@ class EmbeddedHost:
     def recent_batches(self, source: Source, place: int) -> AsyncGenerator[list[bytes], None]:
         return self._store.recent.batches(source.key)
 
-    def _ask(self, queue: deque[_Task], work: Callable[[], T]) -> asyncio.Future[T]:
+    def _ask(self, queue: deque[_Task], work: Callable[[], T], may_wait: bool = False) -> asyncio.Future[T]:
         if self._stopping or len(queue) >= _MAX_WAITING:
             raise UnavailableError(self.trouble() or _BEHIND)
-        queue.append(task := _Task(work))
-        self._wake.set()
-        return asyncio.wrap_future(task.future)
+        queue.append(task := _Task(work, self._loop.create_future()))
+        if not (may_wait and self._gathering):
+            self._wake.set()
+        return task.future
 
     # All that follows runs on the core's thread.
 
@@ -156,17 +170,16 @@ class EmbeddedHost:
         finally:
             self._stopping = True
             self._store.close()
-            for task in [*self._writes, *self._reads]:
-                if task.future.set_running_or_notify_cancel():
-                    task.future.set_exception(UnavailableError(self.trouble()))
+            self._answer([*self._writes, *self._reads], UnavailableError(self.trouble()))
 
     def _serve(self) -> None:
         tick_at = measured_at = time.monotonic()
-        idle_s = 0.0
+        idle_s, gather_until, is_behind = 0.0, 0.0, False
         while not self._stopping or self._writes or self._reads:
-            if not self._writes and not self._reads:
-                began = time.monotonic()
-                self._wake.wait(tick_at - began)
+            began = time.monotonic()
+            self._gathering = began < gather_until
+            if not self._reads and (not self._writes or (self._gathering and not is_behind)):
+                self._wake.wait(min(tick_at - began, _GATHER_S if self._gathering else 1.0))
                 self._wake.clear()
                 idle_s += time.monotonic() - began
             if (now := time.monotonic()) >= tick_at:
@@ -179,47 +192,54 @@ class EmbeddedHost:
                         "the daemon is fully busy, so senders wait and findings come late; %s", _MORE_CPU
                     )
                 measured_at, idle_s = now, 0.0
-            self._commit_group()
+            if len(self._writes) >= _MANY_SENDERS:  # a sender has one request under way at a time
+                gather_until = now + _MANY_FOR_S
+            is_behind = self._commit_group()
             self._answer_reads()
             self._store.maintain()
 
-    def _commit_group(self) -> None:
-        """Logs and applies what is waiting, syncs once, and only then answers."""
-        done: list[tuple[Future[Any], Any]] = []
-        taken: list[Future[Any]] = []
-        deadline = time.monotonic() + _GROUP_S
+    def _commit_group(self) -> bool:
+        """Logs and applies what is waiting, syncs once, and only then answers. Returns whether time ran out."""
+        tasks: list[_Task] = []
+        deadline, is_durable = time.monotonic() + _GROUP_S, False
         try:
             while self._writes and time.monotonic() < deadline:
-                task = self._writes.popleft()
-                if task.future.set_running_or_notify_cancel():
-                    taken.append(task.future)
-                    try:
-                        done.append((task.future, task.work()))
-                    except (InputError, OverLimitError, CoreError, UnavailableError) as error:
-                        task.future.set_exception(error)
-            if done:
+                tasks.append(task := self._writes.popleft())
+                task.run(InputError, OverLimitError, CoreError, UnavailableError)
+            if any(task.error is None for task in tasks):
                 with suppress(UnavailableError):
                     self._store.sync()
-                    for future, result in done:
-                        future.set_result(result)
+                    is_durable = True
         finally:
-            for future in taken:
-                if not future.done():
-                    future.set_exception(UnavailableError(self.trouble() or "the daemon is stopping"))
+            self._answer(
+                tasks, None if is_durable else UnavailableError(self.trouble() or "the daemon is stopping")
+            )
+        return time.monotonic() >= deadline
 
     def _answer_reads(self) -> None:
         for _ in range(len(self._reads)):
-            task = self._reads.popleft()
-            if task.future.set_running_or_notify_cancel():
-                try:
-                    task.future.set_result(task.work())
-                except Exception as error:
+            (task := self._reads.popleft()).run(Exception)
+            self._answer([task])
+
+    def _answer(self, tasks: list[_Task], failure: Exception | None = None) -> None:
+        """`failure` is the answer to all that have no error of their own."""
+
+        def settle() -> None:
+            for task in tasks:
+                if task.future.cancelled():
+                    continue
+                if error := task.error or failure:
                     task.future.set_exception(error)
+                else:
+                    task.future.set_result(task.result)
+
+        if tasks:
+            self._loop.call_soon_threadsafe(settle)
 
     def _take_batch(self, data: bytes) -> None:
-        batch = decode_batch(data)
+        batch = read_batch(data)
         core = self._store.core
-        if refusal := core.refusal(batch):
+        if refusal := core.refusal(batch.as_batch()):
             self._refusals.add(batch.source.job, refusal)
             raise OverLimitError(refusal)
         self._write(batch, data)
@@ -232,7 +252,7 @@ class EmbeddedHost:
             self._write(Accept(finding.job, finding.id))
         return find()
 
-    def _write(self, record: Record, data: bytes | None = None) -> None:
+    def _write(self, record: codec.Packed | Tick | Accept, data: bytes | None = None) -> None:
         for finding in self._store.write(record, data or codec.encode(record)):
             is_open = finding.state == "open"
             if is_open and finding.id in self._announced:

@@ -18,8 +18,9 @@ from jitterscope.daemon.hosting.guard import GuardedCore
 from jitterscope.daemon.hosting.host import CoreError, HostLoss, UnavailableError
 from jitterscope.daemon.hosting.joining import Joiner, Part, Reread, Saved, join
 from jitterscope.events import codec
+from jitterscope.events.codec import Packed
 from jitterscope.events.errors import FutureVersionError, InputError, SchemaError
-from jitterscope.events.records import Batch, Record, Tick
+from jitterscope.events.records import Accept, Record, Tick
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.measure.stats.backend import Backend, NumpyAccumulator
 from jitterscope.processors.settings import Settings
@@ -88,12 +89,12 @@ class Store:
     def size_bytes(self) -> int:
         return self._folder.size_bytes + self._folder.recent_bytes
 
-    def write(self, record: Record, data: bytes) -> list[Finding]:
+    def write(self, record: Packed | Tick | Accept, data: bytes) -> list[Finding]:
         """Logs a record, which is durable after `sync`, and applies it now or joined to later ones.
 
         Raises UnavailableError or CoreError.
         """
-        if isinstance(record, Batch) and not self._broken:  # ticks go on: they let ended jobs be forgotten
+        if isinstance(record, Packed) and not self._broken:  # ticks go on: they let ended jobs be forgotten
             self._make_room(len(data))
         if not self._broken:
             try:
@@ -102,7 +103,7 @@ class Store:
                 self._break(error)
         if self._broken:
             raise UnavailableError(self.trouble)
-        if isinstance(record, Batch):
+        if isinstance(record, Packed):
             self.recent.note(record.source.key, offset)
         return self._feed(record, data, reread)
 
@@ -217,29 +218,33 @@ class Store:
                     continue
                 try:
                     with suppress(CoreError):
-                        self._feed(codec.decode(part), part, partial(bytes, part))
+                        self._feed(codec.read(part), part, partial(bytes, part))
                 except codec.BadRecordError as error:
                     log.warning("%s: skipped a damaged record: %s", path, error)
                     self._count("damaged_log")
         except FutureVersionError as error:
             raise _untouched(self._folder.path, error) from None
 
-    def _feed(self, record: Record, data: bytes, reread: Reread) -> list[Finding]:
+    def _feed(self, record: Packed | Tick | Accept, data: bytes, reread: Reread) -> list[Finding]:
         """Raises CoreError only if the core failed on this record alone."""
-        began, groups, findings = time.thread_time(), [], []
-        alone = True
+        groups, alone = [], True
         if isinstance(record, Tick):
             groups = self._joiner.tick(record.now_ns)
-        elif isinstance(record, Batch):
-            groups = self._joiner.add(part := Part(record, data, reread))
-            if alone := bool(groups and groups[-1][0] is part):
+        elif isinstance(record, Packed):
+            if not (groups := self._joiner.add(part := Part(record, data, reread))):
+                return []
+            if alone := groups[-1][0] is part:
                 groups.pop()
+        began, findings = time.thread_time(), []
         try:
             for group in groups:
                 with suppress(CoreError):  # the guard has reported and counted it
-                    batch = join([part.batch for part in group])
-                    findings += self._apply(batch, [part.reread for part in group])
-            return findings + self._apply(record, [reread]) if alone else findings
+                    findings += self._apply(join(group), [part.reread for part in group])
+            if alone:
+                findings += self._apply(
+                    codec.unpack([record]) if isinstance(record, Packed) else record, [reread]
+                )
+            return findings
         finally:
             self._work_s += time.thread_time() - began
 

@@ -88,9 +88,13 @@ def until_tick_s() -> float:
     return 1.002 - time.time() % 1
 
 
-def decode_batch(data: bytes) -> Batch:
+def read_batch(data: bytes) -> codec.Packed:
     """Ticks and accepts are the host's to write: a sender could move the core's clock with one."""
-    record = codec.decode(data)
-    if not isinstance(record, Batch):
+    record = codec.read(data)
+    if not isinstance(record, codec.Packed):
         raise codec.BadRecordError("the record is not a batch")
     return record
+
+
+def decode_batch(data: bytes) -> Batch:
+    return codec.unpack([read_batch(data)])

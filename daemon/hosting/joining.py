@@ -4,17 +4,17 @@ What comes out is a function of the records that went in: no clock is read, and 
 """
 
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
-from jitterscope.daemon.hosting.host import decode_batch
+from jitterscope.daemon.hosting.host import read_batch
+from jitterscope.events.codec import Packed, unpack
 from jitterscope.events.records import Batch, Heartbeat
 from jitterscope.events.source import Source, SourceKey
-from jitterscope.events.table import Events
 
 SECOND = 10**9
 JOIN_NS = 5 * SECOND
@@ -30,7 +30,7 @@ Reread = Callable[[], bytes]
 
 
 class Part(NamedTuple):
-    batch: Batch
+    batch: Packed
     data: bytes
     reread: Reread
 
@@ -79,7 +79,7 @@ class Joiner:
         for source in saved.sources:
             queue = self._queues[source.position.source.key] = _Queue(source.position)
             for data in source.batches:
-                self._hold(queue, Part(decode_batch(data), data, partial(bytes, data)))
+                self._hold(queue, Part(read_batch(data), data, partial(bytes, data)))
 
     def add(self, part: Part) -> list[list[Part]]:
         batch, key = part.batch, part.batch.source.key
@@ -140,19 +140,15 @@ class Joiner:
         return [parts]
 
 
-def join(batches: Sequence[Batch]) -> Batch:
-    """Of one group of a Joiner."""
-    if len(batches) == 1:
-        return batches[0]
-    events = Events.join([batch.events for batch in batches if len(batch.events)])
-    return msgspec.structs.replace(batches[-1], first=batches[0].first, events=events)
+def join(group: Iterable[Part]) -> Batch:
+    return unpack([part.batch for part in group])
 
 
 def rejoin(encoded: Iterable[bytes]) -> Batch:
-    return join([decode_batch(data) for data in encoded])
+    return unpack([read_batch(data) for data in encoded])
 
 
-def _continues(before: _Position, batch: Batch, now: Heartbeat) -> bool:
+def _continues(before: _Position, batch: Packed, now: Heartbeat) -> bool:
     then = before.heartbeat
     return (
         (batch.source, batch.capture, batch.first) == (before.source, before.capture, before.stop)
@@ -164,7 +160,6 @@ def _continues(before: _Position, batch: Batch, now: Heartbeat) -> bool:
     )
 
 
-def _size_bytes(batch: Batch) -> int:
-    """Roughly, in memory."""
-    names = batch.events.names
-    return _BATCH_BYTES + _ROW_BYTES * len(batch.events) + 64 * len(names) + sum(map(len, names))
+def _size_bytes(batch: Packed) -> int:
+    """Roughly, once unpacked. A change here would make a replay join other batches than were joined."""
+    return _BATCH_BYTES + _ROW_BYTES * batch.rows + 64 * len(batch.names) + sum(map(len, batch.names))

@@ -16,7 +16,7 @@ from aiokafka.errors import MessageSizeTooLargeError
 from jitterscope.daemon.history.entries import Entry
 from jitterscope.daemon.history.kafka import HistoryCopy, messages_of, recent_values
 from jitterscope.daemon.history.store import History
-from jitterscope.daemon.hosting.host import Reading, UnavailableError, decode_batch
+from jitterscope.daemon.hosting.host import Reading, UnavailableError, read_batch
 from jitterscope.daemon.kafka import metrics, topics, wire
 from jitterscope.daemon.kafka.app import KAFKA_ERRORS, explain, log_loop_error, run_on
 from jitterscope.daemon.kafka.cluster_view import ClusterView, job_key
@@ -27,6 +27,7 @@ from jitterscope.daemon.kafka.splitting import split
 from jitterscope.daemon.kafka.topics import MAX_VALUE_BYTES, PORTABLE_VALUE_BYTES, Topic
 from jitterscope.daemon.kafka.worker import Worker
 from jitterscope.daemon.sending.client import UnreachableError
+from jitterscope.events.codec import unpack
 from jitterscope.events.errors import InputError
 from jitterscope.events.records import Accept
 from jitterscope.events.source import Source
@@ -85,9 +86,10 @@ class KafkaHost:
             raise UnavailableError("the daemon is behind")
         self._backlog_bytes += len(data)
         try:
-            batch = await asyncio.to_thread(decode_batch, data)
-            is_small = len(data) <= PORTABLE_VALUE_BYTES
-            for value in [data] if is_small else await asyncio.to_thread(list, split(batch, data)):
+            batch, values = await asyncio.to_thread(read_batch, data), [data]
+            if len(data) > PORTABLE_VALUE_BYTES:
+                values = await asyncio.to_thread(lambda: list(split(unpack([batch]), data)))
+            for value in values:
                 await self._write(Topic.EVENTS, batch.source.route, value)
         finally:
             self._backlog_bytes -= len(data)

@@ -14,6 +14,7 @@ from jitterscope.daemon.hosting.joining import Joiner, Part, join, rejoin
 from jitterscope.daemon.hosting.refusals import Refusals
 from jitterscope.daemon.kafka.stages import MisroutedError, Output, Stage1Adapter, Stage2Adapter, StageSetup
 from jitterscope.daemon.kafka.wire import Checkpoint, TickMessage
+from jitterscope.events.codec import Packed
 from jitterscope.events.errors import FutureVersionError, InputError
 from jitterscope.events.records import Batch
 
@@ -160,7 +161,7 @@ class Partition(Generic[S]):
     def _joined(self, records: list[Any], message: _ReplayRecord) -> Iterator[tuple[Any, _ReplayRecord]]:
         """The records to apply at this message: its own, or for stage 1 the batches that it releases."""
         for number, record in enumerate(records):
-            if isinstance(record, Batch) and self._joiner:
+            if isinstance(record, Packed) and self._joiner:
                 (value,) = message.values
                 yield from _batches(self._joiner.add(Part(record, value, partial(bytes, value))), message)
                 continue
@@ -191,7 +192,7 @@ class Partition(Generic[S]):
 
 def _batches(groups: list[list[Part]], message: _ReplayRecord) -> Iterator[tuple[Batch, _ReplayRecord]]:
     for group in groups:
-        batch = join([part.batch for part in group])
+        batch = join(group)
         yield batch, _ReplayRecord(message.offset, batch.source.route.encode(), [part.data for part in group])
 
 

@@ -6,11 +6,11 @@ import msgspec
 
 from jitterscope.daemon.history.entries import Entry
 from jitterscope.daemon.history.recorder import Recorder, split
-from jitterscope.daemon.hosting.host import decode_batch
+from jitterscope.daemon.hosting.host import read_batch
 from jitterscope.daemon.kafka import wire
 from jitterscope.daemon.kafka.topics import partition_of
 from jitterscope.daemon.kafka.wire import SummaryBundle, SummaryPart, TickMessage
-from jitterscope.events.codec import BadRecordError
+from jitterscope.events.codec import BadRecordError, Packed, unpack
 from jitterscope.events.errors import FutureVersionError
 from jitterscope.events.records import Accept, Batch, Tick
 from jitterscope.processors import state
@@ -72,24 +72,25 @@ class Stage1Adapter(_Refusing):
             settings, max_jobs=settings.max_jobs * count, max_sources=settings.max_sources * count
         )
 
-    def read(self, value: bytes) -> list[Batch | TickMessage]:
+    def read(self, value: bytes) -> list[Packed | TickMessage]:
         """A message's records. Raises InputError, and changes nothing."""
         if value.startswith(wire.MAGIC):
             return [wire.decode(value, _TICK)]
-        batch = decode_batch(value)
+        batch = read_batch(value)
         if (home := partition_of(batch.source.route, self._setup.partitions)) != self._setup.partition:
             raise MisroutedError(f"the batch belongs in partition {home}, by the key JOB/RANK")
         return [batch]
 
-    def apply(self, record: Batch | TickMessage, offset: int, turn: int = 0) -> list[Output]:
+    def apply(self, record: Packed | Batch | TickMessage, offset: int, turn: int = 0) -> list[Output]:
         """`turn` counts the records that were applied at this offset before."""
         if isinstance(record, TickMessage):
             self.stage.settings = self._widened(record.settings)
             summaries = self.stage.tick(Tick(record.now_ns))
         else:
-            if reason := self.stage.refusal(record):
-                self._refusal = record.source.job, reason
-            summaries = self.stage.feed(record)
+            batch = unpack([record]) if isinstance(record, Packed) else record
+            if reason := self.stage.refusal(batch):
+                self._refusal = batch.source.job, reason
+            summaries = self.stage.feed(batch)
         return [
             (partition_of(summary.source.job, self._setup.partitions), piece)
             for number, summary in enumerate(summaries, turn << 32)

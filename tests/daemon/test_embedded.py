@@ -1,9 +1,11 @@
+import asyncio
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from jitterscope.daemon.embedded.host import EmbeddedHost
 from jitterscope.daemon.embedded.store import Store
 from jitterscope.daemon.sending.client import RefusedError
 from jitterscope.events import codec
@@ -104,3 +106,34 @@ def test_an_idle_daemon_ticks(tmp_path, monkeypatch):
         until(lambda: len(fed) >= 2)
     assert all(isinstance(record, Tick) for record in fed)
     assert fed[0].now_ns < fed[1].now_ns
+
+
+def test_once_many_send_at_a_time_small_batches_wait_for_each_other_and_a_read_does_not(
+    tmp_path, monkeypatch
+):
+    for name in ("_GROUP_S", "_GATHER_S", "_MANY_FOR_S"):
+        monkeypatch.setattr(f"jitterscope.daemon.embedded.host.{name}", 600)
+    monkeypatch.setattr("jitterscope.daemon.embedded.host.until_tick_s", lambda: 600)
+    host = EmbeddedHost(tmp_path, Settings())
+
+    async def submit():
+        await host.start()
+        disk = HeldDisk(monkeypatch)
+        early = [asyncio.create_task(host.submit(codec.encode(FIRSTS[0])))]
+        await asyncio.to_thread(until, lambda: disk.syncs)
+        early += [asyncio.create_task(host.submit(codec.encode(batch))) for batch in FIRSTS[1:5]]
+        await asyncio.sleep(0)
+        disk.release()
+        await asyncio.gather(*early)
+        late = []
+        for batch in FIRSTS[5:]:
+            await asyncio.sleep(0.1)
+            late.append(asyncio.create_task(host.submit(codec.encode(batch))))
+        await asyncio.sleep(0.1)
+        assert (disk.syncs, any(task.done() for task in late)) == (2, False)
+        assert len(await host.jobs()) == 8
+        await asyncio.gather(*late)
+        assert disk.syncs == 3
+        await host.stop()
+
+    asyncio.run(submit())

@@ -46,7 +46,7 @@ def kernels(stage1):
 
 
 def part(batch):
-    return Part(batch, data := codec.encode(batch), partial(bytes, data))
+    return Part(codec.read(data := codec.encode(batch)), data, partial(bytes, data))
 
 
 @pytest.mark.parametrize(("fault", "seconds"), [(SLOW, 40), (HANG, 100)], ids=["slow", "hang"])
@@ -57,7 +57,9 @@ def test_a_finding_is_the_same_and_at_most_five_ticks_later(tmp_path, monkeypatc
         monkeypatch.setattr(store.core, "feed", lambda record: calls.append(record) or real(record))
         for record in records(fault, seconds, end=False):
             ticks += isinstance(record, Tick)
-            for way, found in enumerate([plain.feed(record), store.write(record, codec.encode(record))]):
+            for way, found in enumerate(
+                [plain.feed(record), store.write(codec.read(data := codec.encode(record)), data)]
+            ):
                 if found:
                     first_at.setdefault(way, ticks)
         assert verdicts(store.core.stage2.findings()) == verdicts(plain.stage2.findings()) != []
@@ -73,7 +75,7 @@ def test_crashes_snapshots_and_repeats_change_no_count_and_no_finding(tmp_path):
         with opened(tmp_path) as store:
             some, rest = rest[:43], rest[43:]
             for record in repeats + some:
-                store.write(record, codec.encode(record))
+                store.write(codec.read(data := codec.encode(record)), data)
                 if pick.random() < 0.03:
                     store.snapshot()
             repeats = [record for record in some[-9:] if isinstance(record, Batch)]
@@ -96,7 +98,7 @@ def test_a_failure_on_joined_batches_costs_those_and_no_others(tmp_path, monkeyp
     monkeypatch.setattr(Core, "feed", fail)
     with opened(tmp_path) as store:
         for number, record in enumerate(records()):
-            store.write(record, codec.encode(record))
+            store.write(codec.read(data := codec.encode(record)), data)
             if number == 30:
                 store.snapshot()
     sent = sum(int(one.events.are_kernels.sum()) for one in records() if isinstance(one, Batch))
@@ -112,9 +114,8 @@ def test_a_heartbeat_with_news_goes_on_at_once_behind_what_waited(news):
     first, second, third = [one for one in records() if isinstance(one, Batch) and one.source.rank == 0][:3]
     third = replace(third, stop=third.first, events=Events.of(), heartbeat=replace(third.heartbeat, **news))
     joiner = Joiner()
-    released = [
-        [[one.batch for one in group] for group in joiner.add(part(b))] for b in (first, second, third)
-    ]
+    first, second, third = map(part, (first, second, third))
+    released = [joiner.add(one) for one in (first, second, third)]
     assert released == [[[first]], [], [[second], [third]]]
 
 

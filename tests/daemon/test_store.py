@@ -28,7 +28,7 @@ def opened(folder, max_bytes=2**30, **settings):
 
 def write(store, records):
     for record in records:
-        store.write(record, codec.encode(record))
+        store.write(codec.read(data := codec.encode(record)), data)
     store.sync()
 
 
@@ -186,7 +186,7 @@ def test_the_log_is_not_kept_in_memory_as_well(tmp_path):
     with opened(tmp_path) as store:
         tracemalloc.start()
         for _ in range(500):
-            store.write(codec.decode(data), bytes(bytearray(data)))
+            store.write(codec.read(data), bytes(bytearray(data)))
         held = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, __file__)])
         tracemalloc.stop()
     assert sum(trace.size for trace in held.traces) < 50 * len(data)

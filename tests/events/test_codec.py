@@ -64,6 +64,37 @@ def test_a_batch_reads_back_whole(rows, names):
     assert (back.events.names, back.source, back.stop) == (batch.events.names, batch.source, batch.stop)
 
 
+@settings(max_examples=100)
+@given(
+    parts=st.lists(
+        st.tuples(
+            st.lists(ROW, max_size=4), st.sampled_from(["ab", "ab", "bc"]), st.sampled_from([-1, -1, 7])
+        ),
+        min_size=1,
+        max_size=4,
+    )
+)
+def test_batches_that_are_unpacked_together_give_their_rows_in_turn(parts):
+    batches, first = [], 3
+    for rows, names, peer in parts:
+        columns, stop = (
+            {column: [row[column] for row in rows] for column in (rows or [()])[0]},
+            first + len(rows),
+        )
+        events = Events.of(list(names), **columns, record=np.arange(first, stop), peer=peer)
+        batches.append(Batch(Source("j", "r", 0), "c", first, first := stop, 0, events))
+
+    def rows_of(events):
+        columns = [events.optional("peer"), *(getattr(events, column) for column in COLUMNS)]
+        for row in zip(*columns, strict=True):
+            named = dict(zip(["peer", *COLUMNS], row, strict=True))
+            yield named | {column: [*events.names, None][named[column]] for column in ("name", "operator")}
+
+    joined = codec.unpack([codec.read(codec.encode(batch)) for batch in batches])
+    assert list(rows_of(joined.events)) == [row for batch in batches for row in rows_of(batch.events)]
+    assert (joined.first, joined.stop) == (3, first)
+
+
 @pytest.mark.parametrize("record", [Tick(12), Accept("job", "abc")])
 def test_control_records_read_back(record):
     assert codec.decode(codec.encode(record)) == record
@@ -77,13 +108,21 @@ def test_control_records_read_back(record):
         ({"duration_ns": -1}, "column duration_ns"),
         ({"duration_ns": 2**60}, "column duration_ns"),
         ({"kind": 200}, "column kind"),
+        ({"name": [0, 0, 1]}, "column name"),
+        ({"name": [0, 0, 300]}, "column name"),
+        ({"operator": [-2, 0, 0]}, "column operator"),
+        ({"duration_ns": [0, 0, MAX_DURATION_NS + 1]}, "column duration_ns"),
+        ({"start_ns": [0, 2**61, 2**62 - 5]}, "column start_ns"),
+        ({"start_ns": [0, -(2**61), NO_TIME]}, "column start_ns"),
+        ({"start_ns": 2**61, "launch_ns": 2**62 + 1}, "column launch_ns"),
+        ({"record": [0, -1, 2]}, "column record"),
         ({"record": [0, 1, 9]}, "column record"),
         ({"record": [0, 1, 3]}, "does not cover"),
     ],
 )
 def test_a_value_out_of_range_is_refused_by_name(columns, says):
     with pytest.raises(codec.BadRecordError, match=says):
-        codec.decode(codec.encode(small_batch(**columns)))
+        codec.read(codec.encode(small_batch(**columns)))
 
 
 def test_a_bomb_is_refused_whether_or_not_it_admits_its_size():

@@ -102,7 +102,7 @@ def test_a_finding_that_0_1_0_opened_stays_open_under_its_id_and_recovers(tmp_pa
     ]
     assert opened and set(opened) <= set(ids)
     for data in msgspec.msgpack.decode((OLD / "batches.msgpack").read_bytes()):
-        store.write(codec.decode(data), data)
+        store.write(codec.read(data), data)
     store.close()
     assert [(each.id, each.state) for each in store.core.stage2.findings()] == [
         (id, "recovered") for id in ids

@@ -38,7 +38,7 @@ def counts_all(stage1, release):
 def test_a_snapshot_its_log_and_the_batches_after_them_make_one_whole_run(release, tmp_path):
     store = Store(shutil.copytree(release / "data", tmp_path / "data"), Settings(), 2**30)
     for data in parts(release / "batches.msgpack"):
-        store.write(codec.decode(data), data)
+        store.write(codec.read(data), data)
     store.close()
     assert counts_all(store.core.stage1, release)
     assert (verdicts(store.core.stage2.findings()), sum(store.losses.values())) == ([FOUND] * 2, 0)

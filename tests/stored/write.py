@@ -47,7 +47,7 @@ def write_stream(folder):
     saved, logged = len(sent) * 13 // 20, len(sent) * 16 // 20
     store = Store(folder / "data", Settings(), 2**30)
     for index, record in enumerate([Tick(1), *sent[:logged]]):
-        store.write(record, codec.encode(record))
+        store.write(codec.read(data := codec.encode(record)), data)
         if index == saved:
             assert "open" in {finding.state for finding in store.core.stage2.findings()}
             store.snapshot()
