@@ -14,6 +14,7 @@ from jitterscope.events.records import Members, Operation
 from jitterscope.events.text import ranks_phrase
 from jitterscope.processors.attribute import waits
 from jitterscope.processors.finding import Evidence, Finding
+from jitterscope.processors.incidents import hang_wording
 
 _STALE_NS = 60 * 10**9
 _DEFAULT_GROUPS = ("0:default_pg", "0")
@@ -151,7 +152,7 @@ def _finding(hang: waits.Hang, by_rank: Mapping[int, Dump], figures: DumpFigures
     evidence: Evidence = {
         "communicator": hang.communicator,
         "operation": hang.waits[0].operation.name,
-        "waits": waits.wait_lines(hang),
+        "waits": hang_wording.wait_lines(hang),
         **_frames(hang, by_rank, first),
     }
     if gaps := _gaps(figures):
@@ -175,9 +176,9 @@ def _finding(hang: waits.Hang, by_rank: Mapping[int, Dump], figures: DumpFigures
         lost_ns=0,  # a dump does not say when it was written
         ledger={},
         lost_gpu_ns=0,
-        summary=f"The job hung: {waits.explanation(hang)}.",
+        summary=f"The job hung: {hang_wording.explanation(hang)}.",
         evidence=evidence,
-        advice=waits.advice(hang.reasons),
+        advice=hang_wording.advice(hang.reasons),
     )
 
 

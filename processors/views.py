@@ -4,13 +4,15 @@ from typing import Literal
 
 from jitterscope.processors.stored import StoredValue
 
+Liveness = Literal["live", "silent", "ended"]
+
 
 class SourceView(StoredValue, frozen=True):
     rank: int
     host: str
     gpu: str
     group: str
-    state: Literal["live", "silent", "ended"]
+    state: Liveness
     kernels: int
     breakdown: dict[str, int]
     """Nanoseconds so far in compute, comm, copy, input, launch and idle."""
@@ -82,7 +84,7 @@ class ReplicaView(StoredValue, frozen=True):
     name: str
     ranks: list[int]
     hosts: list[str]
-    state: Literal["live", "silent", "ended"]
+    state: Liveness
     unjudged: str
     iterations: int
     cost_ratio: float | None
@@ -97,7 +99,7 @@ class ReplicaView(StoredValue, frozen=True):
 
 class RunView(StoredValue, frozen=True):
     run: str
-    state: Literal["live", "silent", "ended"]
+    state: Liveness
     world: int
     """Ranks that the run has, if known. More than are in `sources` means that only some were seen."""
     steps_by: str

@@ -1,5 +1,6 @@
 """What a cause is shown, and what it answers."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -82,7 +83,8 @@ class Change:
 
     def growth(self, figure: StepField | DerivedField) -> float:
         """0 if it is unknown in either step."""
-        return float(np.nan_to_num(self.after[figure] - self.before[figure]))
+        growth = float(self.after[figure] - self.before[figure])
+        return growth if math.isfinite(growth) else 0.0
 
     def lead(self, figure: DerivedField) -> float:
         return self.growth(figure) if self.circumstances.spread_counts else 0.0

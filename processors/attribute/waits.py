@@ -11,13 +11,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from jitterscope.events.records import Operation
-from jitterscope.events.text import printable, ranks_phrase
 
 Reason = Literal["not_launched", "mismatch", "stuck", "silent", "cycle"]
 _CAUSES: dict[Reason, str] = {"not_launched": "host", "mismatch": "host", "stuck": "device"}
 _SYMMETRIC = re.compile(r"all_?(reduce|gather)|reduce_?scatter|barrier", re.IGNORECASE)
 _P2P = re.compile(r"send|recv", re.IGNORECASE)
-_MOST_WAITS = 8
 
 
 @dataclass(frozen=True)
@@ -92,7 +90,7 @@ def follow_waits(states: Mapping[int, RankState], members: Mapping[str, Sequence
         return (
             not at_fault,
             reasons.keys().isdisjoint(wait.awaited),
-            _is_p2p(wait.operation),
+            is_p2p(wait.operation),
             -len(wait.ranks),
         )
 
@@ -100,7 +98,7 @@ def follow_waits(states: Mapping[int, RankState], members: Mapping[str, Sequence
     return Hang(dict(sorted(reasons.items())), cause, waits)
 
 
-def _is_p2p(operation: Operation) -> bool:
+def is_p2p(operation: Operation) -> bool:
     return operation.peer >= 0 or bool(_P2P.match(operation.name))
 
 
@@ -126,7 +124,7 @@ class _Graph:
         waiting: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
         for rank, state in states.items():
             self._count(rank, state)
-            if state.unfinished and not _is_p2p(oldest := state.unfinished[0]):
+            if state.unfinished and not is_p2p(oldest := state.unfinished[0]):
                 waiting[oldest.communicator][oldest.number].append(rank)
         self._members = {name: members.get(name) or list(counts) for name, counts in self._finished.items()}
         self._find_stuck()
@@ -147,7 +145,7 @@ class _Graph:
         for name, count in state.finished.items():
             self._finished[name][rank] = self._launched[name][rank] = count
         for operation in reversed(state.unfinished):
-            if not _is_p2p(operation):
+            if not is_p2p(operation):
                 launched = self._launched[operation.communicator]
                 launched[rank] = max(launched.get(rank, 0), operation.number + 1)
                 self._finished[operation.communicator][rank] = operation.number
@@ -163,7 +161,7 @@ class _Graph:
             if (state.unfinished and state.started is False) or any(
                 op.number < passed[op.communicator] and needs_every_member(op.name)
                 for op in state.unfinished
-                if not _is_p2p(op)
+                if not is_p2p(op)
             ):
                 self.reasons[rank] = "stuck"
 
@@ -203,7 +201,7 @@ class _Graph:
         current: dict[int, list[Operation]] = {}
         running, queued = set(), set()
         for rank, state in self._states.items():
-            transfers = [operation for operation in state.unfinished if _is_p2p(operation)]
+            transfers = [operation for operation in state.unfinished if is_p2p(operation)]
             queued.update(_ends(rank, transfers))
             if transfers and (oldest := transfers[0]) is state.unfinished[0]:
                 key = oldest.communicator, oldest.number
@@ -250,66 +248,3 @@ def _ends(rank: int, operations: Iterable[Operation]) -> list[tuple[str, int, in
 
 def _other_ends(rank: int, operation: Operation) -> list[tuple[str, int, int, bool]]:
     return [(operation.communicator, operation.peer, rank, way != "send") for way in _directions(operation)]
-
-
-_STATEMENTS: dict[Reason, str] = {
-    "not_launched": "{} stopped on the host and never launched {}",
-    "mismatch": "{} launched another operation than the rest in place of {}",
-    "stuck": "{} stopped on the GPU, at or before {}",
-    "silent": "{} gave no report, and others wait in {}",
-    "cycle": "{} and others wait for each other, in {}",
-}
-_ADVICE: dict[Reason | None, str] = {
-    "not_launched": "Take stack traces of the named ranks (py-spy dump): look for a lock, a data loader or a file.",
-    "mismatch": "Find the branch or the shape that differs by rank; TORCH_DISTRIBUTED_DEBUG=DETAIL checks each call.",
-    "stuck": "Look for a CUDA error in the named ranks' logs and an Xid in their hosts' (dmesg); test those GPUs.",
-    "silent": "Check whether the named ranks' processes and hosts are alive, and read the end of their logs.",
-    "cycle": "Check that all ranks launch their operations in one order, and the named ranks' GPUs for errors.",
-    None: "Check the links between the communicator's hosts (NCCL_DEBUG=WARN, port counters, nccl-tests).",
-}
-
-
-def operation_phrase(operation: Operation) -> str:
-    """
-    >>> operation_phrase(Operation("pp", "Recv", 3, peer=8)), operation_phrase(Operation("dp", "AllReduce", 6))
-    ('Recv with rank 8 on communicator pp', 'AllReduce (number 7) on communicator dp')
-    """
-    which = f" with rank {operation.peer}" * (operation.peer >= 0)
-    which += f" (number {operation.number + 1})" * (not _is_p2p(operation))
-    return printable(f"{operation.name}{which} on communicator {operation.communicator}")
-
-
-def explanation(hang: Hang) -> str:
-    """The clause that follows "The job hung: "."""
-    operation = operation_phrase(hang.waits[0].operation)
-    if hang.cause == "network":
-        return f"every member is in {operation}, and it does not finish"
-    if not hang.reasons:
-        return f"the records do not show whom {ranks_phrase(hang.waits[0].ranks)} awaited in {operation}"
-    by_reason: dict[Reason, list[int]] = defaultdict(list)
-    for rank, reason in hang.reasons.items():
-        by_reason[reason].append(rank)
-    if len(by_reason) > 1:
-        operation = "an operation"
-    elif sum(wait.ranks[0] in hang.reasons for wait in hang.waits) > 1:
-        operation += ", among others"
-    clauses = [
-        _STATEMENTS[reason].format(ranks_phrase(by_reason[reason]), operation)
-        for reason in _STATEMENTS
-        if reason in by_reason
-    ]
-    waiting = sum(rank not in hang.reasons for wait in hang.waits for rank in wait.ranks)
-    return "; ".join(
-        clauses + [f"{waiting:,} {'rank waits' if waiting == 1 else 'ranks wait'}"] * bool(waiting)
-    )
-
-
-def advice(blamed: Mapping[int, Reason]) -> str:
-    reasons = [reason for reason in _STATEMENTS if reason in blamed.values()]
-    return " ".join([_ADVICE[reason] for reason in reasons] or [_ADVICE[None]]) + " Then restart the job."
-
-
-def wait_lines(hang: Hang) -> list[str]:
-    lines = [f"{ranks_phrase(w.ranks)} in {operation_phrase(w.operation)}" for w in hang.waits[:_MOST_WAITS]]
-    rest = [rank for wait in hang.waits[_MOST_WAITS:] for rank in wait.ranks]
-    return lines + ([f"{ranks_phrase(rest)} in other operations"] if rest else [])

@@ -1,12 +1,11 @@
 """What stage 2 keeps of each source, beside its steps."""
 
-from typing import Literal
-
 from jitterscope.processors.drops import count
 from jitterscope.processors.measure.totals import Totals
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.stored import Stored
 from jitterscope.processors.summary import StepsBy, Summary
+from jitterscope.processors.views import Liveness
 
 _MOST_ERRORS = 16
 
@@ -27,7 +26,7 @@ class Member(Stored):
             known = error in self.hardware_errors or len(self.hardware_errors) < _MOST_ERRORS
             count(self.hardware_errors, error if known else "other", times)
 
-    def state(self, now_ns: int, settings: Settings) -> Literal["live", "silent", "ended"]:
+    def state(self, now_ns: int, settings: Settings) -> Liveness:
         if self.ended:
             return "ended"
         return "silent" if self.stopped or now_ns - self.heard_ns >= settings.silent_ns else "live"

@@ -10,7 +10,7 @@ from jitterscope.processors.incidents.wording import places
 from jitterscope.processors.jobs.replica import Replica
 from jitterscope.processors.jobs.run import Run
 from jitterscope.processors.settings import SECOND, Settings
-from jitterscope.processors.views import ReplicaView, RunView, SourceView
+from jitterscope.processors.views import Liveness, ReplicaView, RunView, SourceView
 
 
 def run_view(run: Run, now_ns: int, settings: Settings, history: bool) -> RunView:
@@ -40,7 +40,7 @@ def run_view(run: Run, now_ns: int, settings: Settings, history: bool) -> RunVie
     labels = np.unique([source.group for source in own], return_inverse=True)[1]
     return RunView(
         run=main.sources[0].run,
-        state="live" if "live" in states else "silent" if "silent" in states else "ended",
+        state=_combined(states),
         world=max(source.world for source in main.sources),
         steps_by=steps_by,
         paced=bool(baseline and baseline.metric.terms.paced),
@@ -59,6 +59,10 @@ def run_view(run: Run, now_ns: int, settings: Settings, history: bool) -> RunVie
         replicas=sorted(replicas, key=lambda each: (each.ranks, each.hosts)),
         label=next(filter(None, (source.label for source in main.sources)), ""),
     )
+
+
+def _combined(states: set[Liveness]) -> Liveness:
+    return "live" if "live" in states else "silent" if "silent" in states else "ended"
 
 
 def _baseline(replica: Replica) -> Baseline | None:
@@ -95,7 +99,7 @@ def _replica(
         name or "all",
         named["ranks"],
         named["hosts"],
-        "live" if "live" in states else "silent" if "silent" in states else "ended",
+        _combined(states),
         _why_unjudged(replica, run, now_ns, settings),
         *(costs.iterations, whole, prefill, decode),
         *(

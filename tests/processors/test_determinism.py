@@ -10,6 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jitterscope.collectors.simulator.feeds import record
+from jitterscope.collectors.simulator.pipeline import Pipeline, PipelineScenario
 from jitterscope.collectors.simulator.scenario import Fault
 from jitterscope.events import codec
 from jitterscope.events.capture import Capture, batches
@@ -17,7 +19,6 @@ from jitterscope.processors.core import Core
 from jitterscope.processors.measure.stats.histograms import Histograms
 from jitterscope.processors.settings import Settings
 from tests.jobs import simulate
-from tests.processors.test_pipelines import play
 from tests.processors.test_servers import serve
 from tests.processors.test_steps import server
 
@@ -31,7 +32,10 @@ def captures_of(job):
             Fault("device", (1,), 0.3), Fault("host", (), 0.3, 18), seconds=25, replicas=3, layers=1
         )[1]
     if job == "pipeline":
-        return play(Fault("nic", (2,), 4, 20), steps=30, stages=2, replicas=2, shards=1, per_host=1)[0]
+        faults = (Fault("nic", (2,), 4, 20),)
+        return record(
+            Pipeline(PipelineScenario(faults=faults, stages=2, replicas=2, shards=1, per_host=1)), 30
+        )
     if job == "windows":
         return server(50, lambda now: 1.3 if now > 30e9 else 1, lambda now: 0.3)
     if job == "from the start":

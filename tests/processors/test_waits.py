@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jitterscope.events.records import Operation
-from jitterscope.processors.attribute.waits import RankState, advice, explanation, follow_waits, wait_lines
+from jitterscope.processors.attribute.waits import RankState, follow_waits
+from jitterscope.processors.incidents.hang_wording import advice, explanation, wait_lines
 
 MEMBERS = {"all": [0, 1, 2, 3], "a": [0, 1], "b": [2, 3], "pp": [1, 2]}
 IDLE, BUSY = RankState(), RankState(outstanding=True)
