@@ -151,13 +151,14 @@ def _gpus(part: Part, target: str) -> str:
 
 
 def _shapes(part: Part) -> str:
+    shapes = part.shapes[:_MOST_ROWS]
     rows = [
         [
-            f'<details><summary>{text(wording.shape_name(shape))} <span class="dim">{shape.grid}</span></summary>'
+            f'<details><summary>{text(name)} <span class="dim">{shape.grid}</span></summary>'
             f'<code class="whole">{text(in_full(shape.name))}</code></details>',
             *wording.shape_figures(shape),
         ]
-        for shape in part.shapes[:_MOST_ROWS]
+        for shape, name in zip(shapes, wording.shape_names(shapes), strict=True)
     ]
     shown = table(["", *wording.SHAPE_FIGURES], rows)
     return f"<h3>Shapes with the most spread</h3>{shown}{_outliers(part, 'kernel')}" * bool(rows)
@@ -165,9 +166,10 @@ def _shapes(part: Part) -> str:
 
 def _outliers(part: Part, kind: str) -> str:
     found = [outlier for outlier in part.outliers if outlier.kind == kind]
+    first = found[:_MOST_ROWS]
     items = [
-        f'<li>{text(wording.outlier_name(each))} <span class="dim">{text(each.summary)}</span></li>'
-        for each in found[:_MOST_ROWS]
+        f'<li>{text(name)} <span class="dim">{text(each.summary)}</span></li>'
+        for each, name in zip(first, wording.outlier_names(first), strict=True)
     ]
     items += [f'<li class="dim">and {len(found) - len(items)} more</li>'] * (len(found) > len(items))
     return f"<h4>{text(wording.outlier_title(kind, part))}</h4><ul>{''.join(items)}</ul>" * bool(items)

@@ -83,12 +83,10 @@ def _part(part: Part) -> list[RenderableType]:
     shown: list[RenderableType] = []
     for kind in ("gpu", "kernel", "shard"):
         outliers = [outlier for outlier in part.outliers if outlier.kind == kind]
+        first = outliers[:_MOST_OUTLIERS]
         rows = [
-            (
-                printable(wording.outlier_name(each)),
-                f"{each.summary} ({counted(each.rows, 'row')})",
-            )
-            for each in outliers[:_MOST_OUTLIERS]
+            (printable(name), f"{each.summary} ({counted(each.rows, 'row')})")
+            for each, name in zip(first, wording.outlier_names(first), strict=True)
         ]
         rows += [(f"and {len(outliers) - len(rows):,} more", "--json lists all")] * (
             len(outliers) > len(rows)
@@ -105,8 +103,9 @@ def _part(part: Part) -> list[RenderableType]:
         shown += [_text(f"By {part.id}", "bold"), details([("worst", ends[0]), ("best", ends[1])])]
     if part.shapes:
         shapes = table("name", "grid", *wording.SHAPE_FIGURES, left=2)
-        for shape in part.shapes[:_MOST_SHAPES]:
-            shapes.add_row(_text(wording.shape_name(shape)), shape.grid, *wording.shape_figures(shape))
+        widest = part.shapes[:_MOST_SHAPES]
+        for shape, name in zip(widest, wording.shape_names(widest), strict=True):
+            shapes.add_row(_text(name), shape.grid, *wording.shape_figures(shape))
         shown += [Text("Shapes with the most spread", "bold"), shapes, ""]
     if len(part.shards) > 1 and (most := max(shard.distance for shard in part.shards)):
         marks = (_LEVELS[round(7 * shard.distance / most)] if shard.rows else " " for shard in part.shards)

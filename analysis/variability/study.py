@@ -19,7 +19,7 @@ from jitterscope.analysis.variability.workers import Workers
 from jitterscope.collectors.reading.delimited import column_key
 from jitterscope.events.errors import InputError
 from jitterscope.events.table import Floats, Ints
-from jitterscope.events.text import listed, short_name
+from jitterscope.events.text import listed, short_names
 
 LEAST_ROWS, _ROWS_PER_DRIVER = 30, 5
 _MOST_MISSING = 0.3
@@ -114,8 +114,8 @@ class Study:
         ids = [str(name) for name in self.scan.tallies["id"].places]
         labels = [ids[code] if len(ids) <= MAX_IDS else "" for code in drawn.ids]
         if shapes := self.dataset.shapes:
-            short = {code: short_name(shapes[code].name) for code in set(drawn.shape.tolist())}
-            labels = [f"{short[code]}, {gpu}" for code, gpu in zip(drawn.shape.tolist(), labels, strict=True)]
+            kernel_names = short_names([shapes[code].name for code in drawn.shape.tolist()])
+            labels = [f"{name}, {gpu}" for name, gpu in zip(kernel_names, labels, strict=True)]
         else:
             labels = [label or f"row {row + 1:,}" for label, row in zip(labels, drawn.position, strict=True)]
         values = drawn.shown[:, [columns.index(axis) for axis in axes]].tolist()

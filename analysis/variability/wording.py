@@ -1,8 +1,10 @@
 """The sentences that the terminal and the HTML report share."""
 
+from collections.abc import Sequence
+
 from jitterscope.analysis.text import counted
 from jitterscope.analysis.variability.result import Edge, Explanation, Influence, Outlier, Part, Shape
-from jitterscope.events.text import duration, listed, short_name
+from jitterscope.events.text import duration, listed, short_names
 
 BASES = {
     "known": "Assumed, from how GPUs work",
@@ -89,14 +91,17 @@ def outlier_title(kind: str, part: Part) -> str:
     return {"gpu": slow, "kernel": "Erratic kernels", "shard": "Outlier shards of time"}[kind]
 
 
-def outlier_name(outlier: Outlier) -> str:
-    return short_name(outlier.name) if outlier.kind == "kernel" else outlier.name
+def outlier_names(outliers: Sequence[Outlier]) -> list[str]:
+    """Of one kind."""
+    names = [outlier.name for outlier in outliers]
+    return short_names(names) if any(outlier.kind == "kernel" for outlier in outliers) else names
 
 
-def shape_name(shape: Shape, width: int = 60) -> str:
-    return (
-        short_name(shape.name, width) + f", group {shape.group}" * bool(shape.group) + " (waits)" * shape.comm
-    )
+def shape_names(shapes: Sequence[Shape]) -> list[str]:
+    return [
+        name + f", group {shape.group}" * bool(shape.group) + " (waits)" * shape.comm
+        for shape, name in zip(shapes, short_names([shape.name for shape in shapes]), strict=True)
+    ]
 
 
 def shape_figures(shape: Shape) -> list[str]:

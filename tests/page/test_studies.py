@@ -95,6 +95,18 @@ def test_variability_gives_whole_kernel_names(page, tmp_path):
     assert whole in name.text and name.text.endswith("Copy")
 
 
+def test_variability_tells_apart_kernels_that_differ_only_in_their_templates(page, tmp_path):
+    captures = renamed(simulate(steps=30)[1], "flash_attention_backward", "void scan<float, 4>(int)")
+    folder = write_table(
+        renamed(captures, "sm90_gemm_bf16_256x128", "void scan<float, 8>(int)"), tmp_path / "job"
+    )
+    done = jitterscope("variability", folder, "--html", tmp_path / "report.html")
+    page.open(tmp_path / "report.html")
+    page.one("[data-axis=deviation]").send_keys(Keys.UP, *[Keys.DOWN] * 8)
+    for text in (done.stdout, page.text("td summary"), page.text("figure li")):
+        assert "scan (4)" in text and "scan (8)" in text
+
+
 def test_experts_labels_each_layer_and_lists_the_most_uneven_first(page, tmp_path):
     tokens = {10: [400, 0, 0, 0], 2: [100, 100, 100, 100], 9: [200, 100, 100, 0]}
     rows = [
