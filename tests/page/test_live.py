@@ -8,6 +8,7 @@ from jitterscope.events.capture import batches
 from jitterscope.processors.settings import Settings
 from tests.browser import emulate
 from tests.command import jitterscope
+from tests.daemon.kafka.workers import worker
 from tests.daemon.samples import job_batches
 from tests.daemon.serving import api, call, embedded, send, until
 from tests.jobs import simulate
@@ -117,6 +118,26 @@ def test_the_accept_command_works_as_pasted_and_the_mark_stops_growing(page, url
     assert page.texts(".card .badge")[0] == "ACCEPTED" and not page.all("main .bad")
     assert "accepted" in page.point(page.plot("Step time"), 0.28)
     assert "accepted" not in page.point(page.plot("Step time"), 0.5)
+
+
+def test_a_kafka_worker_shows_a_finding_with_its_trace_and_losses_and_accepts_it(page, access):
+    def shown(selector, text):
+        return until(lambda: page.refresh() or text in page.text(selector))
+
+    with worker(access) as daemon:
+        job = Running(daemon.url, "on/kafka", HOT_RANK).run(50)
+        (finding,) = until(job.findings)
+        page.open(f"{job.address}&finding={finding['id']}")
+        shown(".card.chosen", "thermally throttled")
+        assert page.texts(".row-label.bad") == ["rank 2"]
+        trace = page.all(".links a")[1].get_attribute("href")
+        assert b"traceEvents" in gzip.decompress(until(lambda: call(trace)[0] == 200 and call(trace)[2]))
+        page.press("Accept")
+        page.press("Yes")
+        shown(".card .badge", "ACCEPTED")
+        page.press("Cluster")
+        shown("main", "Blamed hosts")
+        assert page.rows("Blamed hosts")[0][:2] == [*finding["hosts"], "1"]
 
 
 def test_the_button_accepts_and_asks_for_the_token(page, tmp_path):

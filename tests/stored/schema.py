@@ -7,6 +7,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from jitterscope.daemon.evidence.plan import Wanted
+from jitterscope.daemon.history import entries, recorder, sampling
 from jitterscope.processors import state
 from jitterscope.processors.baseline.model import JobLosses
 from jitterscope.processors.baseline.profile import DerivedField
@@ -21,6 +23,8 @@ from jitterscope.processors.views import JobView
 ROOTS = (Settings, Stage1State, Stage2State, Summary, JobView)
 COLUMN_ORDERS = (StepField, DerivedField, TransferField, CellField, IterationField, Role, JobLosses)
 RECORDED = Path(__file__).with_name(f"schema-{state.VERSION}.txt")
+HISTORY_ROOTS = (recorder._State, sampling._Packed, Wanted, *typing.get_args(entries.Entry))
+HISTORY_RECORDED = Path(__file__).with_name(f"history-{recorder.VERSION}.txt")
 
 
 def spelled(kind, found):
@@ -37,8 +41,8 @@ def spelled(kind, found):
     return getattr(kind, "__name__", str(kind))
 
 
-def describe():
-    found, lines = [*ROOTS, *COLUMN_ORDERS], []
+def describe(roots=(*ROOTS, *COLUMN_ORDERS)):
+    found, lines = list(roots), []
     for kind in found:
         if issubclass(kind, Enum):
             fields = [f"{member.name} = {member.value}" for member in kind]
@@ -52,3 +56,4 @@ def describe():
 
 if __name__ == "__main__":
     RECORDED.write_text(describe())
+    HISTORY_RECORDED.write_text(describe(HISTORY_ROOTS))

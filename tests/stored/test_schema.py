@@ -31,6 +31,13 @@ def test_what_is_stored_changes_only_with_its_version():
     )
 
 
+def test_what_the_history_stores_changes_only_with_its_version():
+    assert schema.describe(schema.HISTORY_ROOTS) == schema.HISTORY_RECORDED.read_text(), (
+        "Raise recorder.VERSION and read the old form too, unless this version is unreleased. "
+        "Then run `python -m tests.stored.schema`."
+    )
+
+
 def old_snapshot():
     return msgspec.msgpack.decode(frames.read_one(next((OLD / "data").glob("snapshot-*"))))
 
