@@ -4,19 +4,24 @@ python -m benchmarks.history [FINDINGS]
 """
 
 import random
+import sqlite3
 import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 import msgspec
 import psutil
 
-from jitterscope.daemon.history.entries import FindingEntry
+from jitterscope.daemon.history.findings import charge_rows, finding_row
 from jitterscope.daemon.history.retention import Retention
 from jitterscope.daemon.history.store import History
 from jitterscope.processors.core import Core
+from jitterscope.processors.finding import Finding
 from jitterscope.processors.settings import Settings
 from tests.daemon.samples import job_batches
 from tests.daemon.serving import call, serve_process
@@ -25,6 +30,10 @@ JOBS, TEAMS, HOSTS = 5000, 50, 1250
 SPAN_NS = 89 * 86_400 * 10**9
 CAUSES = ("thermal", "power", "device", "input", "network", "kernel")
 TARGET_S = 1.0
+_BULK = """
+    PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -100000;
+    CREATE TEMPORARY TABLE unsorted AS SELECT * FROM charges;
+"""
 QUERIES = (
     "findings?limit=100",
     "findings?order=newest&limit=100",
@@ -45,34 +54,46 @@ QUERIES = (
 )
 
 
-def fill(folder: Path, count: int) -> None:
+def invented(count: int) -> Iterator[Finding]:
     """A real finding's text, with jobs, hosts and causes drawn evenly. Each blames one GPU."""
     core, chance, now_ns = Core(Settings()), random.Random(0), time.time_ns()
     for batch in job_batches(slow_rank=2):
         core.feed(batch)
     (model,) = core.stage2.findings()
-    history = History(folder, Retention())
-    for first in range(0, count, 20_000):
-        entries = []
-        for number in range(first, min(first + 20_000, count)):
-            job, gpu = chance.randrange(JOBS), chance.randrange(8 * HOSTS)
-            time_ns = now_ns - SPAN_NS + SPAN_NS * number // count
-            finding = msgspec.structs.replace(
-                model,
-                id=f"{chance.getrandbits(64):016x}",
-                job=f"team-{job % TEAMS}/job-{job}",
-                state="open" if number >= count - 50 else "recovered",
-                cause=chance.choice(CAUSES),
-                hosts=[f"node-{gpu // 8}"],
-                gpus=[f"GPU-{gpu:08x}-1111-2222-3333-444444444444"],
-                start_ns=time_ns,
-                detected_ns=time_ns,
-                end_ns=time_ns,
-                lost_gpu_ns=chance.randrange(10**14),
-            )
-            entries.append((FindingEntry(finding), time_ns))
-        history.put(entries)
-    history.close()
+    for number in range(count):
+        job, gpu = chance.randrange(JOBS), chance.randrange(8 * HOSTS)
+        time_ns = now_ns - SPAN_NS + SPAN_NS * number // count
+        yield msgspec.structs.replace(
+            model,
+            id=f"{chance.getrandbits(64):016x}",
+            job=f"team-{job % TEAMS}/job-{job}",
+            state="open" if number >= count - 50 else "recovered",
+            cause=chance.choice(CAUSES),
+            hosts=[f"node-{gpu // 8}"],
+            gpus=[f"GPU-{gpu:08x}-1111-2222-3333-444444444444"],
+            start_ns=time_ns,
+            detected_ns=time_ns,
+            end_ns=time_ns,
+            lost_gpu_ns=chance.randrange(10**14),
+        )
+
+
+def fill(folder: Path, count: int) -> None:
+    """The daemon's own rows, with no journal, and sorted into their indexes at the end."""
+    with closing(History(folder, Retention())) as history:
+        history.sync()
+    numbered = enumerate(invented(count), 1)
+    with closing(sqlite3.connect(folder / "history.sqlite")) as db, db:
+        indexes = db.execute("SELECT name, sql FROM sqlite_master WHERE name LIKE 'findings_by_%'").fetchall()
+        db.executescript(_BULK + "".join(f"DROP INDEX {name};" for name, _ in indexes))
+        while some := list(islice(numbered, 100)):
+            rows = [finding_row(one, number, None, one.detected_ns) for number, one in some]
+            charges = [row for number, one in some for row in charge_rows(one, number, one.detected_ns)]
+            for table, values in (("findings", rows), ("unsorted", charges)):
+                db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(values[0]))})", values)
+        db.execute("INSERT INTO charges SELECT * FROM unsorted ORDER BY dimension, key, job, finding")
+        for _, definition in indexes:
+            db.execute(definition)
 
 
 def measure(folder: Path) -> float:
@@ -100,6 +121,7 @@ def main() -> None:
         (folder := Path(scratch, "data")).mkdir()
         fill(folder, count)
         print(f"{count:,} findings take {(folder / 'history.sqlite').stat().st_size / 2**20:,.0f} MiB")
+        print(f"filling took {time.process_time():.0f} s of CPU", flush=True)
         sys.exit(measure(folder) >= TARGET_S)
 
 

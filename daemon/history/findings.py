@@ -54,8 +54,6 @@ def decode(body: bytes) -> Finding:
 
 
 def put(db: sqlite3.Connection, finding: Finding, now_ns: int) -> None:
-    """`opened_ns` is when the history first saw it open, and stays NULL if it never did."""
-    is_open = finding.state == "open"
     number, revision, opened_ns = db.execute(
         "SELECT number, revision, opened_ns FROM findings WHERE id = ? AND detected_ns = ?",
         (finding.id, finding.detected_ns),
@@ -64,19 +62,27 @@ def put(db: sqlite3.Connection, finding: Finding, now_ns: int) -> None:
         return
     if number is not None:
         _remove(db, number)
-    until_ns = _STILL_OPEN if is_open else _until_ns(finding, now_ns)
     number = db.execute(
         "INSERT INTO findings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (
-            *(number, finding.id, finding.detected_ns, finding.revision, finding.job, finding.state),
-            *(finding.cause, until_ns, opened_ns or (now_ns if is_open else None), now_ns),
-            msgspec.json.encode(finding),
-        ),
+        finding_row(finding, number, opened_ns, now_ns),
     ).lastrowid
-    db.executemany(
-        "INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?, ?)",
-        [(*key, finding.job, number, until_ns, *divmod(ns, _SECOND)) for key, ns in _charges(finding)],
+    db.executemany("INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?, ?)", charge_rows(finding, number, now_ns))
+
+
+def finding_row(
+    finding: Finding, number: int | None, opened_ns: int | None, now_ns: int
+) -> tuple[object, ...]:
+    """`opened_ns` is when the history first saw it open, and stays NULL if it never did."""
+    opened_ns = opened_ns or (now_ns if finding.state == "open" else None)
+    return (
+        *(number, finding.id, finding.detected_ns, finding.revision, finding.job, finding.state),
+        *(finding.cause, _until_ns(finding, now_ns), opened_ns, now_ns, msgspec.json.encode(finding)),
     )
+
+
+def charge_rows(finding: Finding, number: int | None, now_ns: int) -> list[tuple[object, ...]]:
+    until_ns = _until_ns(finding, now_ns)
+    return [(*key, finding.job, number, until_ns, *divmod(ns, _SECOND)) for key, ns in _charges(finding)]
 
 
 def remove_oldest(db: sqlite3.Connection, before_ns: int, most: int) -> int:
@@ -146,9 +152,11 @@ def shares(total: int, keys: list[str]) -> Iterator[tuple[str, int]]:
 
 
 def _charges(finding: Finding | _Charged) -> Iterator[tuple[tuple[str, str], int]]:
-    named = {"job": [finding.job], "cause": [finding.cause], "host": finding.hosts, "gpu": finding.gpus}
-    for dimension, keys in named.items():
-        yield from (((dimension, key), ns) for key, ns in shares(finding.lost_gpu_ns, keys))
+    yield ("job", finding.job), finding.lost_gpu_ns
+    yield ("cause", finding.cause), finding.lost_gpu_ns
+    for dimension, keys in (("host", finding.hosts), ("gpu", finding.gpus)):
+        for key, ns in shares(finding.lost_gpu_ns, keys):
+            yield (dimension, key), ns
 
 
 def _remove(db: sqlite3.Connection, number: int) -> None:
@@ -162,7 +170,9 @@ def _remove(db: sqlite3.Connection, number: int) -> None:
 
 
 def _until_ns(finding: Finding, now_ns: int) -> int:
-    """When a closed finding was last going on. If its clock tells no date, that is now."""
+    """When it was last going on. If its clock tells no date, that is now."""
+    if finding.state == "open":
+        return _STILL_OPEN
     if finding.detected_ns < _EPOCH_LIKE_NS:
         return now_ns
     lasted_ns = finding.lost_ns + (round(finding.lost_ns / finding.slowdown) if finding.slowdown > 0 else 0)
