@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from jitterscope.analysis.gaps import code_place, doing
+from jitterscope.analysis.gaps import GapFigures, code_place, doing
 from jitterscope.analysis.text import counted
+from jitterscope.collectors.reading.host_activity import HostActivity
 from jitterscope.events.kinds import Kind, gpu_kind
 from jitterscope.events.text import duration, printable, short_names
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from jitterscope.analysis.analyze import Analysis
 
 _LARGE_SHARE = 0.2
+_LAUNCH_GAP_NS = 2_000_000
+"""The breakdown takes no longer gap for a late launch."""
 _RECORD_THE_HOST = "Record the host too (with_stack=True, or NVTX ranges) to see what it does in the gaps."
 _Account = tuple[str, str]
 """The figures, and the advice."""
@@ -44,12 +47,16 @@ def _compute(analysis: "Analysis") -> _Account:
             f"{_each(analysis, graph_ns)} is in CUDA graphs that were recorded whole.",
             "Record with nsys profile --cuda-graph-trace=node to see the kernels in them.",
         )
-    computing = [kernel for kernel in analysis.kernels if gpu_kind(kernel.name) == Kind.COMPUTE]
-    total_ns, figures = max(kernel_ns, 1), ""
-    if heaviest := computing[:3]:
+    kernels = [kernel for kernel in analysis.kernels if gpu_kind(kernel.name) == Kind.COMPUTE]
+    total_ns, whole, figures = sum(kernel.total_ns for kernel in kernels), "compute", ""
+    if sum(source.kernel_ns - source.comm_ns for source in analysis.sources) < 0.99 * total_ns:
+        # Some communicate, though their names do not say so: a table's `class` or `--comm` did.
+        kernels, whole = analysis.kernels, "all kernel time"
+        total_ns = sum(kernel.total_ns for kernel in kernels)
+    if total_ns:
+        heaviest, name = kernels[:3], short_names([kernel.name for kernel in kernels[:3]])[0]
         share = sum(kernel.total_ns for kernel in heaviest) / total_ns
-        name = short_names([kernel.name for kernel in heaviest])[0]
-        figures = f"The heaviest kernel, {name}, has {heaviest[0].total_ns / total_ns:.0%} of compute"
+        figures = f"The heaviest kernel, {name}, has {heaviest[0].total_ns / total_ns:.0%} of {whole}"
         figures += f", and the first {len(heaviest)} have {share:.0%}." if len(heaviest) > 1 else "."
     heavy = [operator for operator in analysis.operators if operator.total_ns >= 0.05 * total_ns]
     if product := next((operator for operator in heavy if operator.tflop_per_s), None):
@@ -100,7 +107,8 @@ def _copy(analysis: "Analysis") -> _Account:
 def _input(analysis: "Analysis") -> _Account:
     waited = _each(analysis, analysis.breakdown["input"])
     return (
-        f"The wait under a loader or between steps is {waited}.{_largest_gaps(analysis)}",
+        f"The wait under a loader or between steps is {waited}."
+        + _in_words(_largest_gaps(analysis, "input"), analysis),
         "Give the loader more workers and let it prefetch, or move work on the host out from between the steps.",
     )
 
@@ -110,7 +118,8 @@ def _launch(analysis: "Analysis") -> _Account:
     kernel_ns = sum(source.kernel_ns for source in analysis.sources)
     return (
         f"The mean kernel runs for {duration(kernel_ns / kernels)}, after a wait of "
-        f"{duration(analysis.breakdown['launch'] / kernels)} for its launch.{_largest_gaps(analysis)}",
+        f"{duration(analysis.breakdown['launch'] / kernels)} for its launch."
+        + _in_words(_largest_gaps(analysis, "launch"), analysis),
         "Launch fewer, larger kernels: CUDA graphs, torch.compile or a larger batch. A profiler slows launches too.",
     )
 
@@ -119,28 +128,35 @@ def _idle(analysis: "Analysis") -> _Account:
     figures = f"No work runs for {_each(analysis, analysis.breakdown['idle'])}."
     if analysis.view.runs[0].paced:
         return figures, "The job is paced, so this is by design."
-    largest = _largest_gaps(analysis)
+    largest = _largest_gaps(analysis, "idle")
     if analysis.view.runs[0].kind == "server":
         advice = (
             "A server idles while it has no requests. If some were waiting, shorten its scheduler's work."
         )
-    elif not largest:
+    elif largest is None and any(gaps.host != HostActivity() for gaps in analysis.gaps):
+        advice = "No one activity of the host explains it: see the largest gaps."
+    elif largest is None or largest.host == HostActivity():
         advice = _RECORD_THE_HOST
-    elif analysis.gaps[0].host.queued:
+    elif largest.host.queued:
         advice = "Look for a wait on another stream or GPU, or for another process on this one."
-    elif analysis.gaps[0].host.compilation:
+    elif largest.host.compilation:
         advice = (
             "Warm up before recording, and cache what is compiled; TORCH_LOGS=recompiles says why it recurs."
         )
     else:
         advice = "Shorten that work on the host, or do it while the GPU has work queued."
-    return figures + largest, advice
+    return figures + _in_words(largest, analysis), advice
 
 
-def _largest_gaps(analysis: "Analysis") -> str:
-    """Empty unless one activity of the host holds a tenth of the time with no work."""
-    empty_ns = sum(analysis.breakdown[part] for part in ("input", "launch", "idle"))
-    if not analysis.gaps or (gaps := analysis.gaps[0]).total_ns < 0.1 * empty_ns:
+def _largest_gaps(analysis: "Analysis", part: str) -> GapFigures | None:
+    """Those of one activity of the host, if they hold a tenth of the time with no work."""
+    empty_ns = sum(analysis.breakdown[each] for each in ("input", "launch", "idle"))
+    large = (gaps for gaps in analysis.gaps if gaps.total_ns >= 0.1 * empty_ns)
+    return next((gaps for gaps in large if _may_be_of(part, gaps, analysis.breakdown)), None)
+
+
+def _in_words(gaps: GapFigures | None, analysis: "Analysis") -> str:
+    if gaps is None:
         return ""
     share = gaps.total_ns / sum(analysis.breakdown.values())
     lead = f" For {share:.0%} of all the time, in {counted(gaps.count, 'gap')},"
@@ -148,6 +164,15 @@ def _largest_gaps(analysis: "Analysis") -> str:
         return f"{lead} the next work was already queued."
     where = ", at ".join(filter(None, [doing(gaps.host), code_place(gaps.host)]))
     return f"{lead} the host was in {where}." if where else ""
+
+
+def _may_be_of(part: str, gaps: GapFigures, breakdown: dict[str, int]) -> bool:
+    """Gaps are summed by the host's activity and not by part, so only their lengths tell."""
+    if gaps.host.queued:
+        return part == "idle"
+    holds = {each for each, ns in breakdown.items() if 2 * ns >= gaps.total_ns}
+    late_launches = "launch" in holds and gaps.total_ns < gaps.count * _LAUNCH_GAP_NS
+    return part in holds & {"input", "launch" if late_launches else "idle"}
 
 
 def _each(analysis: "Analysis", total_ns: int) -> str:

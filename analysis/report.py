@@ -65,7 +65,8 @@ def _scope(analysis: Analysis) -> str:
         cut = "no steps found, so judged by windows of time"
     elif steps.by == "iterations":
         iterations = counted(sum(replica.iterations for replica in run.replicas), "iteration")
-        cut = f"an inference server of {counted(len(run.replicas), 'replica')} and {iterations}, judged at equal work"
+        cut = f"an inference server of {counted(len(run.replicas), 'replica')} and {iterations}"
+        cut += ", judged at equal work" * (not run.unjudged)
     elif steps.p50_ns is None:
         cut = "no whole step"
     else:

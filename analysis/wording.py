@@ -54,7 +54,8 @@ def all_clear(analysis: Analysis) -> str:
     time += f" {analysis.waited_for.sentence}" if analysis.waited_for else ""
     if run.kind == "server":
         if run.unjudged:
-            return f"This is an inference server. It could not be judged: {run.unjudged}."
+            why = run.unjudged.replace("it is still learning", "the recording is too short to learn")
+            return f"This is an inference server. {time} It could not be judged: {why}."
         return "This is an inference server, and the same work has not become slower on any replica."
     if run.steps < THRESHOLDS.block_rounds + THRESHOLDS.least_rounds:
         return f"{time} Nothing was found, but the recording is too short to show a change over time."
@@ -143,6 +144,8 @@ def _label(key: str) -> str:
 def _value(key: str, value: object) -> str:
     if isinstance(value, int | float) and key.endswith("_ns"):
         return duration(value)
+    if isinstance(value, float) and key == "gpu_hours_lost" and value < 0.01:
+        return "under 0.01"
     return f"{value:.0%}" if key.endswith("slowdown") or key.startswith("share") else str(value)
 
 

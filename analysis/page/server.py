@@ -50,6 +50,8 @@ def _running(run: RunView) -> list[ReplicaView]:
 
 def charts(run: RunView, findings: list[Finding], *, recorded: bool = False) -> list[Block]:
     replicas = [replica for replica in run.replicas if replica.history]
+    if recorded and all(len(replica.history) < 2 for replica in replicas):
+        return []
     if not replicas:
         return [Note("There is no chart yet, as no iteration has been seen.")]
     spans = [_spans_s(replica) for replica in replicas]

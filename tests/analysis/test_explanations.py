@@ -95,6 +95,24 @@ def test_a_product_counts_once_over_all_its_kernels_and_only_with_shapes(tmp_pat
     ]
 
 
+def test_one_long_gap_is_not_given_as_the_reason_for_late_launches(tmp_path):
+    late = [one for n in range(13, 25) for one in (launch(n * 1000, n), kernel(f"c{n}", n * 1000 + 5, 10, n))]
+    analysis = with_a_gap(tmp_path, host("log", 900, 9000, "user_annotation"), *late)
+    figures = {one.part: one.figures for one in analysis.bottlenecks}
+    assert "the host was in log" in figures["idle"] and "log" not in figures["launch"]
+
+
+def test_shares_of_kernels_hold_where_only_the_table_says_which_communicate(tmp_path):
+    rows = "name,class,start_ns,duration_ns\nmatmul,compute,0,600\nexchange,comm,600,400\n"
+    (compute, _) = sorted(
+        analyze(loaded(tmp_path, rows, "kernels.csv")).bottlenecks, key=lambda one: -one.share
+    )
+    assert (
+        compute.figures
+        == "The heaviest kernel, matmul, has 60% of all kernel time, and the first 2 have 100%."
+    )
+
+
 def test_a_real_job_that_copies_is_told_how_much(corpus):
     (copy,) = analyze(load([corpus / "nsys/megatron-2-gpus"])).bottlenecks
     assert copy.part == "copy" and "Memcpy HtoD" in copy.figures and "25.5 GB" in copy.figures

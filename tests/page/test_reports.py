@@ -112,6 +112,7 @@ def test_one_iteration_of_a_real_server_has_its_bottleneck(page, corpus, tmp_pat
     jitterscope("analyze", corpus / "kineto/vllm-mixed", "--html", tmp_path / "report.html")
     page.open(tmp_path / "report.html")
     assert page.texts(".badge") == ["COMPUTE"] and "_swiglu, has 53% of compute" in page.text(".summary")
+    assert "too short to learn" in page.text(".summary") and len(page.all("zoom-chart")) == 1
     assert "Longest gaps" not in page.text(), "none is as long as 20 µs"
 
 

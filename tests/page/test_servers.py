@@ -65,3 +65,4 @@ def test_the_reports_of_a_server_speak_of_equal_work(page, tmp_path):
         page.open(tmp_path / "report.html")
         assert said in page.text() and OF_TRAINING.findall(page.text()) == []
         assert page.flaws_on_a_phone() == []
+    assert "Kernels that changed, per iteration" in page.texts("h2")
