@@ -1,5 +1,6 @@
 """The checks that every cause must pass, and further ones if the simulator has a fault of its name."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -90,15 +91,44 @@ def test_it_gives_numbers_as_evidence_a_reason_and_advice_and_is_documented(caus
 HIDDEN = dict.fromkeys(("thermal", "power", "clock", "contention"), "device") | {
     "allocator": "pause",
     "host": "input",
+    "experts": "unexplained",
 }
+BARE = {"telemetry": False, "host_calls": False}
+
+
+def untested(explanation):
+    names = {word for line in explanation.untested for word in re.findall(r"\w+", line.partition(":")[0])}
+    return names - {"and"}
 
 
 @every_simulated_cause
-def test_with_bare_kernels_it_is_found_all_the_same_or_said_to_be_untested(cause):
-    explanation = explained(change_by(cause.name, telemetry=False, host_calls=False))
-    assert explanation.cause == (HIDDEN | {"experts": "unexplained"}).get(cause.name, cause.name)
-    if cause.name in HIDDEN:
-        assert any(cause.name in line.partition(":")[0] for line in explanation.untested)
+def test_with_bare_kernels_it_is_found_unless_it_needs_more_and_then_it_says_so(cause):
+    explanation = explained(change_by(cause.name, **BARE))
+    assert explanation.cause == HIDDEN.get(cause.name, cause.name)
+    # Short gaps are taken for late launches, which only launch times can confirm.
+    assert (cause.name in untested(explanation)) == (cause.name in {*HIDDEN, "launch"})
+
+
+@every_simulated_cause
+def test_with_full_records_it_does_not_call_itself_untested(cause):
+    assert cause.name not in untested(explained(change_by(cause.name)))
+
+
+@pytest.mark.parametrize(
+    ("left_out", "due"),
+    [
+        ({}, set()),
+        ({"telemetry": False}, {"thermal", "power", "clock", "contention"}),
+        ({"host_calls": False}, {"allocator", "launch"}),
+    ],
+)
+def test_only_the_causes_whose_records_are_missing_are_untested(left_out, due):
+    assert untested(explained(change_by("device", **left_out))) == due
+
+
+def test_the_network_is_untested_and_not_blamed_while_a_rank_is_unseen():
+    explanation = explained(Change(typical(), typical("network"), FOUR_RANKS._replace(all_seen=False)))
+    assert untested(explanation) == {"network"} and "network" not in explanation.shares
 
 
 def test_a_small_fall_of_the_clock_does_not_take_the_blame_for_a_large_slowdown():
