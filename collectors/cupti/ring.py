@@ -159,10 +159,8 @@ class Ring:
         return locked(self._file)
 
     def state(self) -> State:
-        unfinished, position = (
-            self._unfinished(),
-            self._position(),
-        )  # first, so that `names_bytes` covers them
+        # These come first, so that `names_bytes` covers them.
+        unfinished, position = self._unfinished(), self._position()
         # Their head was read after their watermark.
         values = _LIVE.unpack(self._read_settled(_LIVE_AT, _LIVE.size))
         phase, head, names_bytes, time_ns, watermark_ns, outstanding_ns, *lost, stopped = values

@@ -9,24 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from jitterscope.collectors.simulator.scenario import Fault, gpu_uuid
+from jitterscope.collectors.simulator.scenario import Fault, gpu_uuid, sizes
 from jitterscope.events.kinds import Kind
 from jitterscope.events.records import Heartbeat
 from jitterscope.events.source import Source
 from jitterscope.events.table import Events, Floats, Ints
 
-_KERNELS = (
-    *(
-        "layer_norm",
-        "gemm",
-        "attention",
-        "layer_norm_backward",
-        "gemm_backward",
-        "attention_backward",
-        "adam",
-    ),
-    *(f"ncclDevKernel_{name}" for name in ("AllReduce_Sum_bf16", "Send", "Recv", "ReduceScatter_Sum_f32")),
-)
+_COMPUTING = "layer_norm gemm attention layer_norm_backward gemm_backward attention_backward adam"
+_COMMUNICATING = "AllReduce_Sum_bf16 Send Recv ReduceScatter_Sum_f32"
+_KERNELS = (*_COMPUTING.split(), *(f"ncclDevKernel_{name}" for name in _COMMUNICATING.split()))
 _TIMES_NS = (0.3e6, 4e6, 1.7e6, 0.5e6, 8e6, 3.5e6, 3e6)
 _ALL_REDUCE, _SEND, _RECEIVE, _REDUCE_SCATTER = range(len(_TIMES_NS), len(_KERNELS))
 _INSIDE, _BETWEEN = 240.0, 24.0
@@ -55,11 +46,8 @@ class Pipeline:
     """Arrays are by stage, replica and shard, which is the order of the ranks."""
 
     def __init__(self, scenario: PipelineScenario) -> None:
-        self.scenario, self.run, shape = (
-            scenario,
-            scenario.run,
-            (scenario.stages, scenario.replicas, scenario.shards),
-        )
+        self.scenario, self.run = scenario, scenario.run
+        shape = scenario.stages, scenario.replicas, scenario.shards
         self._ranks = np.arange(np.prod(shape)).reshape(shape)
         self._hosts, size = self._ranks // scenario.per_host, self._ranks.size
         self.names = [*_KERNELS, *(f"{group}-{rank}" for group in ("tp", "pp", "dp") for rank in range(size))]
@@ -126,13 +114,7 @@ class Pipeline:
         )
 
     def _size_of(self, cause: str) -> Floats:
-        sizes = np.zeros(self._ranks.shape)
-        for fault in self.scenario.faults:
-            if fault.cause == cause:
-                sizes += fault.size_at(len(self.ends_ns)) * (
-                    np.isin(self._ranks, fault.ranks) if fault.ranks else 1
-                )
-        return sizes
+        return sizes(self.scenario.faults, cause, len(self.ends_ns), self._ranks)
 
     def _pass(self, stage: int, kernels: tuple[int, ...], hangs: bool) -> None:
         host_ns, device_ns, network_ns = (

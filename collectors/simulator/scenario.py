@@ -2,9 +2,12 @@
 
 import hashlib
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from jitterscope.events.table import Ints
+import numpy as np
+
+from jitterscope.events.table import Floats, Ints
 
 CAUSES = (
     "thermal", "power", "clock", "contention", "device", "kernel", "workload",
@@ -31,6 +34,15 @@ class Fault:
         if not self.start <= step < self.stop:
             return 0.0
         return self.size * min((step - self.start + 1) / (self.ramp + 1), 1)
+
+
+def sizes(faults: Iterable[Fault], cause: str, step: int, ranks: Ints) -> Floats:
+    """The summed size of one cause's faults on each of these ranks."""
+    total = np.zeros(ranks.shape)
+    for fault in faults:
+        if fault.cause == cause:
+            total += fault.size_at(step) * (np.isin(ranks, fault.ranks) if fault.ranks else 1)
+    return total
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jitterscope.collectors.simulator.scenario import Fault, gpu_uuid
+from jitterscope.collectors.simulator.scenario import Fault, gpu_uuid, sizes
 from jitterscope.events.kinds import Kind
 from jitterscope.events.records import Heartbeat
 from jitterscope.events.source import Source
@@ -19,17 +19,9 @@ SERVER_CAUSES = ("thermal", "device", "kernel", "launch", "host", "pause", "netw
 _STEP_S = 0.25
 _BUDGET, _MOST_RUNNING, _GRAPH_SIZES = 1024, 96, np.array([1, 2, 4, 8, 16, 24, 32, 48, 64])
 _LAYER = ["rms_norm", "gemm_qkv", "attention", "gemm_out", "all_reduce", "gemm_mlp", "silu_mul", "all_reduce"]
-_NAMES = [
-    *(
-        "embed_tokens",
-        "pack_prompts",
-        "gemm_logits",
-        "top_k_sample",
-        *dict.fromkeys(_LAYER),
-        "gemm_mlp_fallback",
-    ),
-    *("sm_mhz", "clock_reasons", "temperature_c"),
-]
+_AROUND_LAYERS = ["embed_tokens", "pack_prompts", "gemm_logits", "top_k_sample"]
+_GAUGES = ["sm_mhz", "clock_reasons", "temperature_c"]
+_NAMES = [*_AROUND_LAYERS, *dict.fromkeys(_LAYER), "gemm_mlp_fallback", *_GAUGES]
 _WEIGHTS_NS = {"gemm_qkv": 600e3, "gemm_out": 400e3, "gemm_mlp": 2400e3, "gemm_logits": 1000e3}
 """To read a matrix. Past 128 tokens the arithmetic takes longer, tile by tile."""
 
@@ -58,12 +50,8 @@ class Fleet:
     """A `step` plays a quarter of a second."""
 
     def __init__(self, scenario: ServerScenario) -> None:
-        self.scenario, self.names, self.run, ranks = (
-            scenario,
-            _NAMES,
-            scenario.run,
-            scenario.replicas * scenario.gpus,
-        )
+        self.scenario, self.names, self.run = scenario, _NAMES, scenario.run
+        ranks = scenario.replicas * scenario.gpus
         self.sources = [
             Source(
                 *(scenario.job, scenario.run, rank, f"pod-{rank // scenario.gpus}", gpu_uuid(rank)),
@@ -153,20 +141,12 @@ class _Replica:
         return decodes, prefill, context
 
     def _size_of(self, cause: str, second: float) -> Floats:
-        sizes = np.zeros(len(self._ranks))
-        for fault in self._faults:
-            if fault.cause == cause:
-                sizes += fault.size_at(int(second)) * (
-                    np.isin(self._ranks, fault.ranks) if fault.ranks else 1
-                )
-        return sizes
+        return sizes(self._faults, cause, int(second), self._ranks)
 
     def _iterate(self, decodes: int, prefill: int, context: int) -> None:
         scenario, second = self._scenario, self._now_s
         size = {fault.cause: self._size_of(fault.cause, second) for fault in self._faults}
-        most = dict.fromkeys(SERVER_CAUSES, 0.0) | {
-            cause: float(sizes.max()) for cause, sizes in size.items()
-        }
+        most = dict.fromkeys(SERVER_CAUSES, 0.0) | {cause: float(own.max()) for cause, own in size.items()}
         kernels = self._kernels if prefill else np.delete(self._kernels, 1)
         graph = not prefill and decodes <= _GRAPH_SIZES[-1]
         tokens = (

@@ -7,7 +7,6 @@
 #include "collector.h"
 
 #include <errno.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 
 enum { SMALLEST = 16 << 10, LARGEST = 512 << 10, LONGEST_RECORD = 1024, MOST_INSPECTED = 256 };
@@ -81,8 +80,7 @@ void buffer_return(void *context, uint32_t stream, uint8_t *data, size_t size, s
 
 /* Through the kernel where it allows, which cannot fault if another profiler got the buffer and freed it. */
 static bool snapshot(void *copy, struct iovec buffer) {
-    struct iovec to = {copy, buffer.iov_len};
-    ssize_t copied = syscall(SYS_process_vm_readv, getpid(), &to, 1UL, &buffer, 1UL, 0UL);
+    ssize_t copied = copy_checked(copy, buffer.iov_base, buffer.iov_len);
     if (copied >= 0 || errno == EFAULT) return copied == (ssize_t)buffer.iov_len;
     memcpy(copy, buffer.iov_base, buffer.iov_len);
     return true;

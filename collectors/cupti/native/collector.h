@@ -30,6 +30,7 @@ bool switched_on(const char *variable);
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 uint64_t read_clock(clockid_t clock);
 void sleep_ns(uint64_t ns);
+ssize_t copy_checked(void *to, const void *from, size_t size);
 bool skip(const char **text, const char *prefix);
 int64_t read_count(const char **text);
 

@@ -6,8 +6,6 @@
 #include "collector.h"
 
 #include <ctype.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
 
 enum { SMALLEST_PAGE = 4096, LONGEST_NAME = 16384 };
 
@@ -75,8 +73,7 @@ static uint16_t name_at(const char *address) {
     while (length < LONGEST_NAME) {
         size_t size = SMALLEST_PAGE - ((uintptr_t)address + length) % SMALLEST_PAGE;
         if (size > LONGEST_NAME - length) size = LONGEST_NAME - length;
-        struct iovec to = {text + length, size}, from = {(void *)((uintptr_t)address + length), size};
-        if (syscall(SYS_process_vm_readv, getpid(), &to, 1UL, &from, 1UL, 0UL) != (ssize_t)size) return 0;
+        if (copy_checked(text + length, (void *)((uintptr_t)address + length), size) != (ssize_t)size) return 0;
         for (size_t end = length + size; length < end; length++) {
             if (!text[length]) return length ? name_of(text) : 0;
             if (!isascii(text[length]) || iscntrl(text[length])) return 0;

@@ -1,10 +1,12 @@
-/* The process's state, its environment and stderr, and reading text. */
+/* The process's state, its environment, memory and stderr, and reading text. */
 #include "collector.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <strings.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 
 atomic_bool active, in_forked_child;
 
@@ -40,6 +42,12 @@ uint64_t read_clock(clockid_t clock) {
 
 void sleep_ns(uint64_t ns) {
     nanosleep(&(struct timespec){(time_t)(ns / SECOND), (long)(ns % SECOND)}, NULL);
+}
+
+/* Copies through the kernel, which cannot fault on memory that is not ours. Returns the bytes copied, or -1. */
+ssize_t copy_checked(void *to, const void *from, size_t size) {
+    struct iovec target = {to, size}, source = {(void *)from, size};
+    return syscall(SYS_process_vm_readv, getpid(), &target, 1UL, &source, 1UL, 0UL);
 }
 
 /* Moves past the prefix, if the text has it. */

@@ -1,6 +1,5 @@
 """The library as an install builds it."""
 
-import graphlib
 import re
 import subprocess
 
@@ -23,12 +22,14 @@ def test_it_needs_nothing_newer_than_glibc_2_28():
     assert needed == {"libc.so.6", "libdl.so.2", "libpthread.so.0"}
 
 
-def test_no_two_of_its_files_depend_on_each_other(tmp_path):
+def test_a_file_calls_only_those_that_the_header_lists_before_it(tmp_path):
     defined, used = {}, {}
     for source in NATIVE.glob("*.c"):
         cc("-c", source, "-o", tmp_path / "part.o")
         symbols = [line.split()[:2] for line in output("nm", "-gP", tmp_path / "part.o").splitlines()]
         defined |= {name: source.name for name, kind in symbols if kind != "U"}
         used[source.name] = [name for name, kind in symbols if kind == "U"]
-    graph = {file: {defined[name] for name in names if name in defined} for file, names in used.items()}
-    assert next(iter(graphlib.TopologicalSorter(graph).static_order())) == "process.c"
+    order = list(dict.fromkeys(re.findall(r"\b\w+\.c\b", (NATIVE / "collector.h").read_text())))
+    assert sorted(order) == sorted(used)
+    calls = [(file, defined[name], name) for file, names in used.items() for name in names if name in defined]
+    assert calls and [call for call in calls if order.index(call[0]) < order.index(call[1])] == []
