@@ -9,12 +9,12 @@ import numpy as np
 from jitterscope.analysis.bottlenecks import Bottleneck, bottlenecks
 from jitterscope.analysis.communicators import CommunicatorFigures, communicators
 from jitterscope.analysis.gaps import GapFigures, LongGap, gap_totals, longest_gaps
-from jitterscope.analysis.operators import CopyFigures, OperatorFigures, operators_and_copies
+from jitterscope.analysis.operators import CopyFigures, OperatorFigures, WorkSums
 from jitterscope.analysis.waited_for import WaitedFor, waited_for
 from jitterscope.collectors.files import Recording
 from jitterscope.events.capture import LARGE_BATCH_EVENTS, Capture, batches
 from jitterscope.events.source import SourceKey
-from jitterscope.events.table import Floats
+from jitterscope.events.table import Events, Floats
 from jitterscope.processors.costs import CellField
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.measure.names import MAX_NAMES
@@ -90,12 +90,18 @@ class Analysis(msgspec.Struct, frozen=True):
 
 
 def summarize(
-    captures: Sequence[Capture], stage1: Stage1, progress: Progress | None = None
+    captures: Sequence[Capture],
+    stage1: Stage1,
+    progress: Progress | None = None,
+    also: Callable[[Events], None] | None = None,
 ) -> Iterator[Summary]:
+    """`also` is given each batch's events, to save reading them again."""
     total, done = sum(len(capture.rows) for capture in captures), 0
     for batch in batches(captures, LARGE_BATCH_EVENTS):
         yield from stage1.feed(batch)
         done += len(batch.events)
+        if also:
+            also(batch.events)
         if progress:
             progress(done, total)
 
@@ -119,7 +125,8 @@ def analyze(
     latest: dict[SourceKey, Summary] = {}
     periods: dict[tuple[SourceKey, StepsBy], list[Floats]] = defaultdict(list)
     histograms: list[Histograms] = []
-    for summary in summarize(recording.captures, stage1, progress):
+    sums = WorkSums()
+    for summary in summarize(recording.captures, stage1, progress, sums.add):
         stage2.feed(summary)
         latest[summary.source.key] = msgspec.structs.replace(summary, steps=[], kernels=None)
         for steps in summary.steps:
@@ -144,11 +151,11 @@ def analyze(
         sources, breakdown, bottleneck(breakdown), kernels, stage2.findings(), skipped, view, groups
     )
     waited = None if view.runs[0].replicas else waited_for(view.runs[0].sources, settings.gate)
-    return _explained(msgspec.structs.replace(analysis, waited_for=waited), recording)
+    return _explained(msgspec.structs.replace(analysis, waited_for=waited), recording, sums)
 
 
-def _explained(analysis: Analysis, recording: Recording) -> Analysis:
-    operators, copies = operators_and_copies(recording)
+def _explained(analysis: Analysis, recording: Recording, sums: WorkSums) -> Analysis:
+    operators, copies = sums.operators(recording.products), sums.copies()
     gaps, longest = gap_totals(recording), longest_gaps(recording)
     analysis = msgspec.structs.replace(
         analysis, operators=operators, copies=copies, gaps=gaps, longest_gaps=longest

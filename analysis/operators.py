@@ -1,13 +1,13 @@
 """GPU work by the operator that launched it, and copies by their kind."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
 
 from jitterscope.analysis.text import Table
-from jitterscope.collectors.files import Recording
+from jitterscope.collectors.reading.products import Products
 from jitterscope.events.kinds import Kind
 from jitterscope.events.table import Events
 from jitterscope.events.text import duration, printable
@@ -33,23 +33,30 @@ class CopyFigures(msgspec.Struct, frozen=True):
     gb_per_s: float | None
 
 
-def operators_and_copies(recording: Recording) -> tuple[list[OperatorFigures], list[CopyFigures]]:
-    """Summed over the GPUs. Of each the MOST_LISTED that took the most time, the longest first."""
-    by_operator: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3, np.int64))
-    by_copy: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3, np.int64))
-    for events in (events for capture in recording.captures for events in capture.pieces()):
-        _add(
-            by_operator, events, events.operator, np.flatnonzero(events.are_kernels & (events.operator >= 0))
-        )
-        _add(by_copy, events, events.name, np.flatnonzero(events.are(Kind.COPY)))
-    speeds = {name: round(flops / ns / 1000, 3) for name, (flops, ns) in recording.products.items() if ns}
-    return (
-        [OperatorFigures(name, count, ns, speeds.get(name)) for name, count, ns, _ in _longest(by_operator)],
-        [
+class WorkSums:
+    """Summed over the GPUs. Each list has the MOST_LISTED that took the most time, the longest first."""
+
+    def __init__(self) -> None:
+        self._by_operator: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3, np.int64))
+        self._by_copy: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3, np.int64))
+
+    def add(self, events: Events) -> None:
+        launched = np.flatnonzero(events.are_kernels & (events.operator >= 0))
+        _add(self._by_operator, events, events.operator, launched)
+        _add(self._by_copy, events, events.name, np.flatnonzero(events.are(Kind.COPY)))
+
+    def operators(self, products: Mapping[str, Products]) -> list[OperatorFigures]:
+        speeds = {name: round(flops / ns / 1000, 3) for name, (flops, ns) in products.items() if ns}
+        return [
+            OperatorFigures(name, count, ns, speeds.get(name))
+            for name, count, ns, _ in _longest(self._by_operator)
+        ]
+
+    def copies(self) -> list[CopyFigures]:
+        return [
             CopyFigures(name, count, ns, size, round(size / ns, 3) if size and ns else None)
-            for name, count, ns, size in _longest(by_copy)
-        ],
-    )
+            for name, count, ns, size in _longest(self._by_copy)
+        ]
 
 
 def _add(sums: dict[str, np.ndarray], events: Events, codes: np.ndarray, rows: np.ndarray) -> None:

@@ -1,98 +1,119 @@
-"""Peak memory of the commands on a kernels table, and on one ten times as long."""
+"""Peak memory of each command on a recording in each format, and on one ten times as long."""
 
 import argparse
+import asyncio
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.inputs import WRITERS
 
 MOST_GROWTH, MOST_MEGABYTES = 1.5, 500
-RANKS, STEP_KERNELS, GROUP_ROWS = 8, 1000, 400_000
+KERNELS = {"parquet": 500_000, "csv": 500_000, "sqlite": 100_000, "json": 100_000, "json.gz": 100_000}
+"""Of the shorter recording."""
+COMMANDS = {
+    "analyze": "jitterscope analyze {path} --json",
+    "html": "jitterscope analyze {path} --html {path}.html",
+    "compare": "jitterscope compare {path} {path}",
+    "send": "jitterscope send {path} --to {url}",
+    "watch": "benchmarks.streaming --read-as-watched {path}",
+    "to-parquet": "jitterscope convert {path} -o {path}.out.parquet",
+    "to-json": "jitterscope convert {path} -o {path}.out.json.gz",
+}
 
 
-def write_table(path: Path, rows: int) -> None:
-    """Ranks are interleaved, in steps of STEP_KERNELS kernels with 200 names."""
-    import numpy as np
-    import pyarrow as pa
-    from pyarrow import csv, parquet
-
-    random, names = np.random.default_rng(0), pa.array([f"kernel_{index}" for index in range(200)])
-
-    def groups() -> Iterator[pa.Table]:
-        for begin in range(0, rows, GROUP_ROWS):
-            place, rank = np.divmod(np.arange(begin, min(begin + GROUP_ROWS, rows)), RANKS)
-            start_ns = 1_700_000_000 * 10**9 + place * 100_000
-            yield pa.table(
-                {
-                    "name": names.take(place % len(names)),
-                    "start_ns": start_ns,
-                    "duration_ns": random.integers(90_000, 99_000, len(place)),
-                    "launch_ns": start_ns - 5000,
-                    "rank": rank,
-                    "stream": np.full(len(place), 7),
-                    "grid": place % 200 + 1,
-                    "step": place // STEP_KERNELS,
-                }
-            )
-
-    kind = csv.CSVWriter if path.suffix == ".csv" else parquet.ParquetWriter
-    with kind(path, next(groups()).schema) as writer:
-        for group in groups():
-            writer.write_table(group)
+class Cost(NamedTuple):
+    seconds: float
+    """Of CPU time."""
+    peak_mb: float
 
 
-def measure(*arguments: object) -> tuple[bytes, float, float]:
-    """What the command prints, its CPU-seconds, and its peak memory in MB."""
+class _Sink(BaseHTTPRequestHandler):
+    """Takes batches as a daemon would, and drops them."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(204)
+        self.end_headers()
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def written(folder: str, suffix: str, kernels: int) -> Path:
+    """By another process, as a child's peak starts from its parent's size."""
+    path = Path(folder, f"rank-0.{suffix}")
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(WRITERS[suffix], (path, kernels))
+    return path
+
+
+def cost_of(command: str, path: Path, kernels: int, url: str = "") -> Cost:
+    arguments = [word.format(path=path, url=url) for word in COMMANDS[command].split()]
     with tempfile.TemporaryFile() as out:
-        command = [sys.executable, "-m", "jitterscope", *map(str, arguments)]
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=out).pid, 0)
-        if status:
-            sys.exit(f"{arguments[0]} failed")
+        _, status, usage = os.wait4(subprocess.Popen([sys.executable, "-m", *arguments], stdout=out).pid, 0)
         out.seek(0)
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-        return out.read(), usage.ru_utime + usage.ru_stime, peak
-
-
-def peak_of(command: str, path: Path, rows: int) -> float:
-    printed, seconds, peak = measure(command, *[path] * (2 if command == "compare" else 1), "--json")
-    if command == "analyze" and sum(source["kernels"] for source in json.loads(printed)["sources"]) != rows:
-        sys.exit("analyze miscounted the kernels")
-    print(
-        f"{command}, {rows:,} kernels as {path.suffix[1:]}: {seconds:.1f} CPU-seconds, peak {peak:.0f} MB",
-        flush=True,
+        if status:
+            sys.exit(f"{command} failed")
+        if command == "analyze" and sum(source["kernels"] for source in json.load(out)["sources"]) != kernels:
+            sys.exit("analyze miscounted the kernels")
+    return Cost(
+        usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
     )
-    return peak
+
+
+async def _read_as_watched(path: Path) -> None:
+    """`serve --watch` reads in a process of its own, whose peak counts as this one's."""
+    from jitterscope.daemon.watch import reader
+
+    async for message in reader.read([path], "job", ()):
+        if isinstance(message, reader.Bad):
+            sys.exit(message.reason)
+
+
+def _meets_target(suffix: str, kernels: int, commands: list[str], url: str) -> bool:
+    costs, met = [], True
+    for count in (kernels, 10 * kernels):
+        with tempfile.TemporaryDirectory() as folder:
+            path = written(folder, suffix, count)
+            costs.append([cost_of(command, path, count, url) for command in commands])
+    for command, short, long in zip(commands, *costs, strict=True):
+        met &= long.peak_mb <= min(MOST_GROWTH * short.peak_mb, MOST_MEGABYTES)
+        print(
+            f"{suffix}, {command}: {short.peak_mb:.0f} MB for {kernels:,} kernels and {long.peak_mb:.0f} MB for ten "
+            f"times as many, {long.peak_mb / short.peak_mb:.2f} times the memory, in {long.seconds:.1f} CPU-seconds",
+            flush=True,
+        )
+    return met
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=2_000_000, help="of the shorter table")
-    parser.add_argument("--formats", nargs="+", default=["parquet", "csv"])
-    parser.add_argument("--commands", nargs="+", default=["analyze", "compare"])
-    parser.add_argument("--write", type=Path, help="only write such a table there")
-    options, met = parser.parse_args(), True
-    if options.write:
-        return write_table(options.write, options.rows)
-    for suffix in options.formats:
-        peaks = []
-        for rows in (options.rows, 10 * options.rows):
-            with tempfile.TemporaryDirectory() as folder:
-                # By another process, as a child's peak starts from its parent's size.
-                path = Path(folder, f"kernels.{suffix}")
-                subprocess.run(
-                    [sys.executable, "-m", "benchmarks.streaming", "--write", path, "--rows", str(rows)],
-                    check=True,
-                )
-                peaks.append([peak_of(command, path, rows) for command in options.commands])
-        for command, short, long in zip(options.commands, *peaks, strict=True):
-            met &= long <= min(MOST_GROWTH * short, MOST_MEGABYTES)
-            print(
-                f"  {command}: {long / short:.2f} times the memory (target: {MOST_GROWTH}, and {MOST_MEGABYTES} MB)"
-            )
-    sys.exit(not met)
+    parser.add_argument("--kernels", type=int, help="of the shorter recording")
+    parser.add_argument("--formats", nargs="+", choices=WRITERS, default=list(WRITERS))
+    parser.add_argument("--commands", nargs="+", choices=COMMANDS, default=list(COMMANDS))
+    parser.add_argument("--read-as-watched", type=Path, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.read_as_watched:
+        return asyncio.run(_read_as_watched(options.read_as_watched))
+    print(f"Target: at most {MOST_GROWTH} times the memory, and {MOST_MEGABYTES} MB", flush=True)
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Sink) as sink:
+        threading.Thread(target=sink.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{sink.server_port}"
+        met = [
+            _meets_target(suffix, options.kernels or KERNELS[suffix], options.commands, url)
+            for suffix in options.formats
+        ]
+    sys.exit(not all(met))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,35 +10,21 @@ import msgspec
 import numpy as np
 
 from jitterscope.collectors.reading import telemetry
+from jitterscope.collectors.reading.captures import capture_of
 from jitterscope.collectors.reading.gather import Outcome, Progress, gather
 from jitterscope.collectors.reading.host_activity import Gaps, gaps_of
-from jitterscope.collectors.reading.process import Vocabulary
 from jitterscope.collectors.reading.products import Products
-from jitterscope.collectors.reading.spool import RUN_ROWS, in_order
-from jitterscope.collectors.reading.spooled_work import SpooledWork
-from jitterscope.collectors.reading.timeline import Category, Rows, distinct
+from jitterscope.collectors.reading.table import Table
 from jitterscope.events.capture import Capture
 from jitterscope.events.errors import InputError
 from jitterscope.events.kinds import COMM_PATTERNS, Kind
-from jitterscope.events.records import Members
 from jitterscope.events.source import MAX_LABEL_CHARS, Source, SourceKey
-from jitterscope.events.table import OPTIONAL_COLUMNS, Events, Mask
+from jitterscope.events.table import Events
 from jitterscope.events.text import listed
 
 _HOW_TO_RECORD = (
     "record them with torch.profiler.profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]), "
     "nsys profile --trace=cuda,nvtx or rocprofv3 --kernel-trace"
-)
-_SHARED_COLUMNS = (
-    "start_ns",
-    "duration_ns",
-    "name",
-    "stream",
-    "grid",
-    "block",
-    "step",
-    "launch_ns",
-    "operator",
 )
 
 
@@ -66,15 +52,12 @@ class _Part:
     """One GPU of one process."""
 
     target: telemetry.Target
-    work: Rows | SpooledWork
+    work: Table
     samples: list[Events] = field(default_factory=list)
 
     @property
     def content(self) -> str:
         return f"{self.target.process.content}/gpu{self.target.index}"
-
-    def capture_id(self, job: str) -> str:
-        return _hash(self.content, job)[:32]
 
 
 def load(
@@ -87,25 +70,26 @@ def load(
 ) -> Recording:
     """Raises InputError if there is no GPU work to be had. `progress` is told the bytes done, and in all.
 
-    With `spooling`, the work of large tables waits in a temporary file, and is read as its batches are made.
+    With `spooling`, the rows of large files wait in a temporary file, and are read as their batches are made.
     """
     outcome = gather(paths, comm_patterns, detail=False, progress=progress, spooling=spooling)
-    if not any(process.outline.more_than_copies for process in outcome.processes):
+    if all(process.work.outline.only_copies for process in outcome.processes):
         raise InputError(_why_empty(paths, outcome))
     parts = []
     for process in outcome.processes:
         parts += [_Part(target, work) for target, work in telemetry.targets_of(process)]
-        parts += [
-            _Part(telemetry.Target(process, index, work.outline.first_start_ns, work.outline.end_ns), work)
-            for index, work in process.spooled.items()
-        ]
-        process.work = Rows()
+        process.work = Table()
     _join_telemetry(outcome, parts)
     job = job_name(paths, job)
     run = _hash(*sorted(part.content for part in parts))[:12]
     sources = _sources(parts, job, run)
-    gaps = {part.capture_id(job): _gaps(part) for part in parts if len(part.target.process.activity)}
-    captures = [_capture(part, source) for part, source in zip(parts, sources, strict=True)]
+    gaps, captures = {}, []
+    for part, source in zip(parts, sources, strict=True):
+        process, capture_id = part.target.process, _hash(part.content, job)[:32]
+        if process.activity:
+            gaps[capture_id] = gaps_of(part.work, process.activity, process.vocabulary.texts)
+        captures.append(capture_of(source, capture_id, process, part.work, part.samples))
+        part.work = Table()  # a capture that is held has a copy
     captures.sort(key=lambda capture: (capture.source.key, capture.start_ns, capture.id))
     losses = outcome.losses
     setup, products = _setup(parts, sources), _products(outcome)
@@ -113,23 +97,11 @@ def load(
     return Recording(job, run, captures, skipped, losses.warnings, setup, gaps, products, given)
 
 
-def _gaps(part: _Part) -> Gaps:
-    process, work = part.target.process, part.work
-    pieces: Iterable[Rows]
-    if isinstance(work, SpooledWork):
-        pieces = (rows for rows, _ in work.pieces(RUN_ROWS))
-    else:
-        columns = ("start_ns", "duration_ns", "launch_ns", "thread")
-        pieces = [in_order(Rows(**{column: getattr(work, column) for column in columns}))]
-    return gaps_of(pieces, process.activity, process.vocabulary.texts)
-
-
 def _products(outcome: Outcome) -> dict[str, Products]:
     sums: dict[str, Products] = {}
     for process in outcome.processes:
-        for name, own in process.products.items():
-            flops, kernel_ns = sums.get(name, (0, 0))
-            sums[name] = Products(flops + own.flops, kernel_ns + own.kernel_ns)
+        for name, own in process.products.by_operator.items():
+            sums[name] = own.joined(sums.get(name, Products()))
     return sums
 
 
@@ -173,65 +145,6 @@ def _sources(parts: Sequence[_Part], job: str, run: str) -> list[Source]:
         first.setdefault(source.key, source)
         keys.append(source.key)
     return [msgspec.structs.replace(first[key], roster=len(first)) for key in keys]
-
-
-def _capture(part: _Part, source: Source) -> Capture:
-    if isinstance(part.work, SpooledWork):
-        return Capture(source, part.capture_id(source.job), _Spooled(part, part.work))
-    work, part.work = part.work[:], Rows()
-    (events, unnumbered), known = _events(part, work), part.target.process.about.members
-    members: Members = {}
-    if known and events.communicator is not None:
-        used = distinct(events.communicator[events.communicator >= 0], len(events.names))
-        members = {name: known[name] for code in used if (name := events.names[code]) in known}
-    return Capture.of(source, part.capture_id(source.job), events, members, unnumbered)
-
-
-def _events(part: _Part, work: Rows) -> tuple[Events, Mask]:
-    """And which rows get no record number.
-
-    A daemon may hold this capture from release 0.1.0, which carried no ranges over gaps. To number those
-    would move every later row, and some would count twice.
-    """
-    vocabulary, host = part.target.process.vocabulary, part.target.process.host
-    after_all_work = _over_gaps(host, vocabulary.kinds(host)) & (host.start_ns >= work.start_ns.max())
-    rows = in_order(Rows.join([work, host[~after_all_work]]))
-    events = _as_events(rows, vocabulary)
-    whole = Events.join([events, *part.samples])
-    return whole, np.pad(_over_gaps(rows, events.kind), (0, len(whole) - len(events)))
-
-
-def _as_events(rows: Rows, vocabulary: Vocabulary) -> Events:
-    columns = {column: getattr(rows, column) for column in _SHARED_COLUMNS}
-    columns |= {column: getattr(rows, column) for column in OPTIONAL_COLUMNS if column in rows.given}
-    return Events.of(vocabulary.texts, kind=vocabulary.kinds(rows), value=rows.bytes, **columns).compact()
-
-
-class _Spooled:
-    """A capture's pieces: spooled work, with the host's rows and the samples, which are held."""
-
-    def __init__(self, part: _Part, work: SpooledWork) -> None:
-        self._work, self._vocabulary = work, part.target.process.vocabulary
-        held = Events.join([_as_events(part.target.process.host, self._vocabulary), *part.samples])
-        self._held = held[np.argsort(held.start_ns, kind="stable")]
-        self.start_ns = int(held.start_ns.min(initial=work.outline.first_start_ns))
-        self.labelled = work.outline.labelled
-
-    def __len__(self) -> int:
-        return self._work.outline.rows + len(self._held)
-
-    def read(self, size: int) -> Iterator[tuple[Events, int]]:
-        begin = 0
-        for rows, until_ns in self._work.pieces(size):
-            end = int(np.searchsorted(self._held.start_ns, until_ns))
-            held = [self._held[begin:end].compact()] if end > begin else []
-            yield Events.join([_as_events(rows, self._vocabulary), *held]), until_ns
-            begin = end
-
-
-def _over_gaps(rows: Rows, kinds: np.ndarray) -> Mask:
-    found: Mask = (rows.category == Category.RANGE.value) & (kinds == Kind.RANGE.value)
-    return found
 
 
 def _setup(parts: Sequence[_Part], sources: Sequence[Source]) -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 import msgspec
 import pandas as pd
 
+from jitterscope.analysis.trace.building import LAUNCHER_COLUMNS, Piece, as_piece
 from jitterscope.analysis.trace.events import GPU_WORK, NESTED
 from jitterscope.collectors.reading import manifest
 from jitterscope.processors.finding import Finding
@@ -30,8 +31,11 @@ _BATCH = 10_000
 
 
 class Writer:
-    def __init__(self, events: pd.DataFrame, captures: Sequence[manifest.About]) -> None:
-        self._events, self._captures = events, captures
+    def __init__(
+        self, events: pd.DataFrame, captures: Sequence[manifest.About], pieces: Iterable[Piece] | None = None
+    ) -> None:
+        """If the events come in `pieces`, `events` has only their spans."""
+        self._events, self._captures, self._pieces = events, captures, pieces or [as_piece(events)]
         self._origin_ns = int(events["start_ns"].min()) if len(events) else 0
         places = events[["capture", "gpu"]].drop_duplicates().sort_values(["capture", "gpu"])
         self._pids = {
@@ -44,10 +48,8 @@ class Writer:
         about = manifest.Manifest(manifest.VERSION, self._captures, list(self._pids), self._origin_ns)
         head = {manifest.KEY: about, "displayTimeUnit": "ns", "baseTimeNanoseconds": self._origin_ns}
         out.write(msgspec.json.encode(head)[:-1] + b',"traceEvents":[')
-        lines, comma = (
-            map(msgspec.json.encode, itertools.chain(self._own(), *overlays, self._titles())),
-            b"\n",
-        )
+        own = (event for piece in self._pieces for event in self._own(piece))
+        lines, comma = map(msgspec.json.encode, itertools.chain(own, *overlays, self._titles())), b"\n"
         while batch := list(itertools.islice(lines, _BATCH)):
             out.write(comma + b",\n".join(batch))
             comma = b",\n"
@@ -84,14 +86,11 @@ class Writer:
     def _first_pid(self, capture: int) -> int:
         return next(pid for (own, _), pid in self._pids.items() if own == capture)
 
-    def _own(self) -> Iterator[_Event]:
-        calls = self._events.loc[self._events.index.isin(self._events["launcher"])]
-        launches = {
-            row[0]: row[1:]
-            for row in _tuples(calls.reset_index(names="id"), "id", "gpu", "thread", "start_ns")
-        }
-        columns = list(self._events.columns)
-        for label, values in zip(self._events.index.tolist(), _tuples(self._events, *columns), strict=True):
+    def _own(self, piece: Piece) -> Iterator[_Event]:
+        events, calls = piece
+        launches = dict(zip(calls.index.tolist(), _tuples(calls, *LAUNCHER_COLUMNS), strict=True))
+        columns = list(events.columns)
+        for label, values in zip(events.index.tolist(), _tuples(events, *columns), strict=True):
             row = dict(zip(columns, values, strict=True))
             yield (event := self._event(row))
             if row["category"] in GPU_WORK and row["launcher"] in launches:

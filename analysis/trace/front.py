@@ -241,7 +241,9 @@ class Trace:
 
         if not self._view.whole["category"].isin([*events.KERNELS, "graph"]).any():
             return []
-        return analyze(load(self._origin.paths, comm_patterns=self._origin.comm_patterns)).findings
+        return analyze(
+            load(self._origin.paths, comm_patterns=self._origin.comm_patterns, spooling=True)
+        ).findings
 
     def diff(self, new: "Trace") -> pd.DataFrame:
         """By name: how the count and the time changed from this trace to the new one."""
@@ -284,7 +286,7 @@ class Trace:
     def to_parquet(self, path: AnyPath) -> None:
         """Writes the events, for `read` or any other tool."""
         with replacing(Path(path)) as out:
-            parquet.write(self._view.standalone(), self._origin.captures, out)
+            parquet.write([self._view.standalone()], self._origin.captures, out)
 
     def to_chrome(
         self,

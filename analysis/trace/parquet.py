@@ -1,6 +1,7 @@
 """Writes events as Parquet: a kernels table, with further columns for all else."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
 import msgspec
@@ -12,9 +13,25 @@ from jitterscope.analysis.trace.events import GPU_WORK
 from jitterscope.collectors.reading import manifest
 
 _DERIVED = ["end_ns", "exclusive_ns", "parent", "launcher"]
+_LABELS = pa.dictionary(pa.int32(), pa.string())
 
 
-def write(events: pd.DataFrame, captures: Sequence[manifest.About], out: BinaryIO) -> None:
+def write(pieces: Iterable[pd.DataFrame], captures: Sequence[manifest.About], out: BinaryIO) -> None:
+    """There must be a piece, and each becomes a row group."""
+    tables = (_table(events, captures) for events in pieces)
+    first = next(tables)
+    about = msgspec.json.encode(manifest.Manifest(manifest.VERSION, captures))
+    # pandas gives each piece's labels the narrowest codes that fit.
+    fields = [
+        field.with_type(_LABELS) if pa.types.is_dictionary(field.type) else field for field in first.schema
+    ]
+    schema = pa.schema(fields, {**first.schema.metadata, manifest.KEY: about})
+    with parquet.ParquetWriter(out, schema, compression="zstd") as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table.cast(schema))
+
+
+def _table(events: pd.DataFrame, captures: Sequence[manifest.About]) -> pa.Table:
     events = events.drop(columns=_DERIVED)
     classes = {
         category: category if category in GPU_WORK else "host"
@@ -24,8 +41,4 @@ def write(events: pd.DataFrame, captures: Sequence[manifest.About], out: BinaryI
     events["group"] = (
         events["capture"].map(dict(enumerate(about.group for about in captures))).astype("category")
     )
-    table = pa.Table.from_pandas(events, preserve_index=False)
-    about = msgspec.json.encode(manifest.Manifest(manifest.VERSION, captures))
-    parquet.write_table(
-        table.replace_schema_metadata({**table.schema.metadata, manifest.KEY: about}), out, compression="zstd"
-    )
+    return pa.Table.from_pandas(events, preserve_index=False, nthreads=1)

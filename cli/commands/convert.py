@@ -7,7 +7,6 @@ import click
 from jitterscope.cli import options
 from jitterscope.cli.output import warn
 from jitterscope.cli.paths import CONVERTED, check_paths
-from jitterscope.cli.progress import progress
 from jitterscope.events.errors import InputError
 from jitterscope.events.text import printable
 
@@ -41,22 +40,18 @@ def convert(paths: tuple[Path, ...], output: Path, comm_patterns: tuple[str, ...
     check_paths(paths, (output, CONVERTED))
 
     from jitterscope.analysis.text import counted
-    from jitterscope.analysis.trace.front import open_trace
+    from jitterscope.analysis.trace.conversion import Conversion
+    from jitterscope.cli.loading import reading
 
+    with reading(paths) as show:
+        conversion = Conversion(paths, comm_patterns, show)
+    warn(*conversion.warnings)
+    if not conversion.count:
+        raise InputError(f"{paths[0]}: it holds no events to convert")
     marked = ""
-    try:
-        with progress("Reading") as show:
-            trace = open_trace(paths, comm_patterns, show)
-        warn(*trace.warnings)
-        if trace.events.empty:
-            raise InputError(f"{paths[0]}: it holds no events to convert")
-        if ".json" in name[-8:]:
-            trace.to_chrome(output, findings=(findings := trace.findings()))
-            marked = f", with {counted(len(findings), 'finding')} marked; open it at ui.perfetto.dev"
-        else:
-            trace.to_parquet(output)
-    except MemoryError:
-        raise InputError(
-            f"{paths[0]}: it does not fit in memory, and convert holds a whole trace; convert fewer files at once"
-        ) from None
-    print(printable(f"Wrote {counted(len(trace.events), 'event')} to {output}{marked}"))
+    if ".json" in name[-8:]:
+        findings = conversion.to_chrome(output)
+        marked = f", with {counted(len(findings), 'finding')} marked; open it at ui.perfetto.dev"
+    else:
+        conversion.to_parquet(output)
+    print(printable(f"Wrote {counted(conversion.count, 'event')} to {output}{marked}"))

@@ -57,7 +57,7 @@ def recognises(file: TraceFile) -> bool:
 def read(file: TraceFile) -> Iterator[Timeline]:
     chrome, names = ChromeFile(file), Names()
     about = manifest.Manifest.of(member(chrome.metadata, manifest.KEY))
-    timelines: dict[int, list[Rows]] = {}
+    timelines: dict[int, Timeline] = {}
     for events in chrome.events():
         whole = [
             (event, args)
@@ -70,9 +70,9 @@ def read(file: TraceFile) -> Iterator[Timeline]:
             rows = _rows([event for event, _ in whole], [args for _, args in whole], names, about.origin_ns)
             rows.set(gpu=small(gpu))
             for index, own in groups(capture):
-                timelines.setdefault(index, []).append(rows[own].shrunk())
-    for index, tables in sorted(timelines.items()):
-        yield about.timeline(index, names, tables)
+                timelines.setdefault(index, about.timeline(index, names)).rows.append(rows[own].shrunk())
+            file.make_room(timelines.values())
+    yield from (timelines[index] for index in sorted(timelines))
 
 
 def _args(event: Event, about: manifest.Manifest, file: TraceFile) -> _Args | None:

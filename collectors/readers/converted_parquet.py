@@ -7,9 +7,10 @@ import numpy as np
 
 from jitterscope.collectors.reading import manifest, parquet
 from jitterscope.collectors.reading.file import TraceFile
-from jitterscope.collectors.reading.sheet import sheet_of
+from jitterscope.collectors.reading.sheet import Sheet, sheets
 from jitterscope.collectors.reading.timeline import COLUMNS, Category, Names, Rows, Timeline, groups
 
+_PIECE_ROWS = 2**16
 _INTEGERS = ("thread", "correlation", "awaited", "bytes", "step", "launch_ns", "context")
 
 
@@ -19,7 +20,16 @@ def recognises(file: TraceFile) -> bool:
 
 def read(file: TraceFile) -> Iterator[Timeline]:
     about = manifest.Manifest.of(json.loads(parquet.metadata(file)[manifest.KEY.encode()]))
-    sheet, names = sheet_of(file, bool), Names()
+    names, timelines = Names(), dict[int, Timeline]()
+    for sheet in sheets(file, bool, _PIECE_ROWS):
+        rows = _rows(sheet, names)
+        for index, own in groups(sheet.integers("capture", 0)):
+            timelines.setdefault(index, about.timeline(index, names)).rows.append(rows[own].shrunk())
+        file.make_room(timelines.values())
+    yield from (timelines[index] for index in sorted(timelines))
+
+
+def _rows(sheet: Sheet, names: Names) -> Rows:
     codes, categories = sheet.labels("category")
     rows = Rows(
         start_ns=sheet.times("start"),
@@ -35,5 +45,4 @@ def read(file: TraceFile) -> Iterator[Timeline]:
     for column in ("operator", "communicator"):
         codes, texts = sheet.labels(column)
         rows.set(**{column: names.codes(text or None for text in texts)[codes]})
-    for capture, own in groups(sheet.integers("capture", 0)):
-        yield about.timeline(capture, names, [rows[own].shrunk()])
+    return rows

@@ -10,7 +10,7 @@ import numpy as np
 from jitterscope.collectors.reading.delimited import column_key
 from jitterscope.collectors.reading.file import TraceFile
 from jitterscope.collectors.reading.sheet import Sheet, has_table, is_nothing, sheets, time_column
-from jitterscope.collectors.reading.spool import Blocks, Spool
+from jitterscope.collectors.reading.table import Table
 from jitterscope.collectors.reading.timeline import Category, Names, Rows, Timeline, groups, small
 from jitterscope.events.errors import InputError
 from jitterscope.events.kinds import Kind, gpu_kind, host_kind
@@ -94,26 +94,14 @@ def read(file: TraceFile) -> Iterator[Timeline]:
                     dict(zip(group_texts, np.bincount(group[own]).tolist(), strict=False))
                 )
             timeline.rows.append(rows[own].shrunk())
-        if file.spool and count > file.spool.held_rows and not of_steps:
-            for timeline in timelines.values():
-                _spool_work(timeline, file.spool)
+        if not of_steps:
+            file.make_room(timelines.values())
     for owner, counts in in_groups.items():
         timelines[owner].group = counts.most_common(1)[0][0]
     for timeline in _complete(timelines, file):
         if _of_steps(columns):
             _as_steps(timeline, timed=_parts(columns)["start_ns"])
         yield timeline
-
-
-def _spool_work(timeline: Timeline, spool: Spool) -> None:
-    """Leaves the host's rows. Once it has been done, only the latest table can hold work."""
-    done = max(len(timeline.rows) - 1, 0) if timeline.spooled else 0
-    fresh, timeline.spooled = timeline.rows[done:], timeline.spooled or Blocks(spool)
-    del timeline.rows[done:]
-    for rows in fresh:
-        on_host = rows.category == Category.HOST.value
-        timeline.spooled.add(rows[~on_host] if on_host.any() else rows)
-        timeline.rows += [rows[on_host]] if on_host.any() else []
 
 
 def _owners(sheet: Sheet, kept: slice | Mask) -> Iterator[tuple[_Owner, slice | Ints]]:
@@ -136,17 +124,15 @@ def _complete(timelines: dict[_Owner, Timeline], file: TraceFile) -> Iterator[Ti
         first, *rest = own = [timelines[owner] for owner in owners]
         replicas, hosts = {t.replica for t in own} - {""}, {t.host for t in own} - {""}
         if ranked and rank < 0:
-            file.skip("missing_field", sum(len(rows) for timeline in own for rows in timeline.rows))
-            file.skip("missing_field", sum(timeline.spooled.count for timeline in own if timeline.spooled))
+            file.skip("missing_field", sum(len(rows) for timeline in own for rows in timeline.pieces()))
         elif len(replicas) > 1 or len(hosts) > 1:
             yield from own
         else:
             first.replica, first.host = "".join(replicas), "".join(hosts)
             first.group = max(timeline.group for timeline in own)
             first.rows += [rows for timeline in rest for rows in timeline.rows]
-            for timeline in rest:
-                if first.spooled and timeline.spooled:
-                    first.spooled.extend(timeline.spooled)
+            for use, table in (item for timeline in rest for item in timeline.tables.items()):
+                first.tables[use] = Table.join(first.tables[use], table) if use in first.tables else table
             yield first
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Any
 
 import msgspec
@@ -101,16 +101,20 @@ def recognises(file: TraceFile) -> bool:
 
 def read(file: TraceFile) -> Iterator[Timeline]:
     chrome, timeline = ChromeFile(file), Timeline(Names())
-    extras = Extras(timeline.names)
+    extras, gpus_of_kernels = Extras(timeline.names), set[int]()
     for events in chrome.events():
-        timeline.rows += _tables(events, timeline, file)
+        for rows in _tables(events, timeline, file):
+            timeline.rows.append(rows)
+            if rows.stored("category") == Category.KERNEL:
+                gpus_of_kernels.update(np.unique(rows.stored("gpu")).tolist())
         if file.detail:
-            extras.add(events)
-    timeline.rows += extras.tables(timeline.rows, file)
+            timeline.rows += extras.add(events)
+        file.make_room([timeline])
+    timeline.rows += extras.tables(timeline.pieces(), file)
     if isinstance(about := member(chrome.metadata, "jitterscope"), dict) and "pids" in about:
         # Read as one process, its ranks would be taken for GPUs.
         raise InputError('it comes from `convert`, but its key "jitterscope" was moved; put that first')
-    _describe(timeline, chrome.metadata)
+    _describe(timeline, chrome.metadata, sorted(gpus_of_kernels))
     yield timeline
 
 
@@ -236,7 +240,7 @@ def _args(event: Event) -> _Args:
     return args
 
 
-def _describe(timeline: Timeline, metadata: bytes) -> None:
+def _describe(timeline: Timeline, metadata: bytes, gpus_of_kernels: Iterable[int]) -> None:
     # By text, not as an object: its pg_config has been written as broken JSON.
     distributed = metadata.partition(b'"distributedInfo"')[2]
     timeline.rank = _natural(member(distributed, "rank"), 2**31)
@@ -254,11 +258,8 @@ def _describe(timeline: Timeline, metadata: bytes) -> None:
             timeline.gpus[device["id"]] = Gpu(str(device.get("uuid") or ""), _model(device))
     # ROCm numbers a kernel's GPU after the host's CPUs, so it may be none of those listed.
     if len(models := {gpu.model for gpu in timeline.gpus.values()}) == 1:
-        for rows in timeline.rows:
-            for index in (
-                np.unique(rows.gpu).tolist() if len(rows) and rows.category[0] == Category.KERNEL else ()
-            ):
-                timeline.gpus.setdefault(index, Gpu(model=min(models)))
+        for index in gpus_of_kernels:
+            timeline.gpus.setdefault(index, Gpu(model=min(models)))
 
 
 def _model(device: dict[str, Any]) -> str:

@@ -29,6 +29,7 @@ def read(file: TraceFile) -> list[Timeline]:
         )
     with scratch_folder() as folder, file.unzipped() as report:
         export = TraceFile(folder / "report.sqlite", detail=file.detail)
+        export.spool = file.spool
         arguments = [nsys, "export", "--type", "sqlite", "--output", str(export.path), str(report.absolute())]
         try:
             done = subprocess.run(

@@ -1,34 +1,33 @@
 """Nsight Systems' SQLite export."""
 
+import dataclasses
+import itertools
 import re
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from jitterscope.collectors.reading.database import Database, opened, tables_of
+from jitterscope.collectors.reading.database import Columns, Database, named, opened, tables_of
 from jitterscope.collectors.reading.file import TraceFile
-from jitterscope.collectors.reading.nccl_payloads import label_ranges
+from jitterscope.collectors.reading.nccl_payloads import NcclRanges
 from jitterscope.collectors.reading.nvidia import call_name, range_name
 from jitterscope.collectors.reading.timeline import (
     Category,
     Gpu,
     Names,
-    Place,
     Rows,
     Timeline,
     between,
     groups,
     small,
 )
-from jitterscope.events.table import NO_TIME, Ints
-
-_Found = Iterator[tuple[Rows, Ints]]
-"""Tables, each with its rows' global ids: a process's number above 24 bits of a thread's."""
+from jitterscope.events.table import NO_TIME
 
 _THREAD_BITS = 2**24 - 1
+_NEIGHBOURS = 256
 _NVTX_MARK, _NVTX_THREAD_NAME, _NVTX_RANGES = 34, 39, (59, 60, 70, 71)
 _SYNC_NAMES = ("Sync", "Event Sync", "Stream Wait Event", "Stream Sync", "Context Sync")
 
@@ -42,134 +41,158 @@ def belongs(file: TraceFile, other: Path) -> bool:
 
 
 def read(file: TraceFile) -> Iterator[Timeline]:
+    """Until rows are given to their process, `thread` is a global id: the process's above 24 bits of a thread's."""
     names = Names()
-    tables: dict[int, list[Rows]] = defaultdict(list)
+    timelines: dict[int, Timeline] = defaultdict(lambda: Timeline(names))
+    first_gpus: dict[int, int] = defaultdict(lambda: 2**31)
     with opened(file) as database:
-        ranges, places = _nvtx(database, names)
-        found = [_gpu_work(database, names), _calls(database, names), ranges]
+        nccl = NcclRanges(database, names, file.spool)
+        found = [_nvtx(database, names, nccl), _gpu_work(database, names), _calls(database, names)]
         if file.detail:
             found += [_waits(database, names), _system_calls(database, names), _mpi(database, names)]
-        for rows, ids in (table for some in found for table in some):
-            for process, own in groups(np.maximum(ids, 0) >> 24):
-                tables[process].append(rows[own])
+        for rows in itertools.chain(*found):
+            for process, own in groups(np.maximum(rows.thread, 0) >> 24):
+                part = rows[own]
+                part.set(thread=part.thread & _THREAD_BITS)
+                timelines[process].rows.append(part.shrunk())
+                if part.category[0] <= Category.GRAPH:
+                    first_gpus[process] = min(first_gpus[process], int(part.gpu.min()))
+            file.make_room(timelines.values())
         origin = database.integers("TARGET_INFO_SESSION_START_TIME", "utcEpochNs")["utcEpochNs"]
         ranks, host = _mpi_ranks(database), _host(database)
-        for process in sorted(tables, key=lambda process: (_first_gpu(tables[process]), process)):
-            yield Timeline(
-                names,
-                tables[process],
+        # Launchers give their workers the GPUs in order of rank.
+        for process in sorted(timelines, key=lambda process: (first_gpus[process], process)):
+            yield dataclasses.replace(
+                timelines[process],
                 rank=ranks.get(process),
                 origin_ns=int(origin[0]) if len(origin) and 0 < origin[0] < 2**62 else 0,
                 host=host,
-                places=places.get(process, {}),
+                places=nccl.places.get(process, {}),
                 gpus=_gpus(database, process & _THREAD_BITS),
             )
 
 
-def _first_gpu(tables: list[Rows]) -> int:
-    """Launchers give their workers the GPUs in order of rank."""
-    return min((int(rows.gpu.min()) for rows in tables if rows.category[0] <= Category.GRAPH), default=2**31)
+def _owned(rows: Rows, found: Columns) -> Rows:
+    rows.set(thread=found["globalPid"] & ~_THREAD_BITS)
+    return rows
 
 
-def _gpu_work(database: Database, names: Names) -> _Found:
+def _gpu_work(database: Database, names: Names) -> Iterator[Rows]:
     titles = ("demangledName", "shortName", "mangledName")
-    rows, found = database.gpu_work("CUPTI_ACTIVITY_KIND_KERNEL", Category.KERNEL, "globalPid", *titles)
-    ids = np.select(
-        [found[title] != NO_TIME for title in titles], [found[title] for title in titles], NO_TIME
-    )
-    places, texts = database.strings("StringIds", "id", ids)
-    rows.set(name=names.codes(texts)[places])
-    yield rows, found["globalPid"]
-    for rows, found in database.copies(names, "globalPid"):
-        yield rows, found["globalPid"]
-    rows, found = database.gpu_work("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", Category.GRAPH, "globalPid", "graphId")
-    graphs, places = np.unique(np.maximum(found["graphId"], 0), return_inverse=True)
-    rows.set(name=names.codes(f"CUDA graph {graph}" for graph in graphs)[places])
-    yield rows, found["globalPid"]
-
-
-def _host_rows(database: Database, table: str, names: Names, category: Category) -> tuple[Rows, Ints]:
-    key = "textId" if table.startswith("MPI") else "nameId"
-    found = database.integers(table, "start", "end", "globalTid", "correlationId", key)
-    places, texts = database.strings("StringIds", "id", found[key])
-    rows = Rows(
-        **between(found["start"], found["end"]),
-        name=names.codes(call_name(text or "unknown call") for text in texts)[places],
-        category=category,
-        thread=found["globalTid"] & _THREAD_BITS,
-        correlation=np.maximum(found["correlationId"], 0),
-    )
-    return rows, found["globalTid"]
-
-
-def _calls(database: Database, names: Names) -> _Found:
-    rows, ids = _host_rows(database, "CUPTI_ACTIVITY_KIND_RUNTIME", names, Category.RUNTIME)
-    # With backtraces on, a call is written twice, once inside itself.
-    order = np.lexsort((rows.start_ns, rows.correlation, ids))
-    rows.keep(order)
-    ids = ids[order]
-    again = np.zeros(len(rows), bool)
-    again[1:] = (np.diff(rows.correlation) == 0) & (np.diff(rows.name) == 0) & (np.diff(ids) == 0)
-    again[1:] &= rows.end_ns[1:] <= rows.end_ns[:-1]
-    yield rows[~again], ids[~again]
-
-
-def _system_calls(database: Database, names: Names) -> _Found:
-    for table in ("OSRT_API", "CUBLAS_EVENTS", "CUDNN_EVENTS"):
-        yield _host_rows(database, table, names, Category.FUNCTION)
-
-
-def _mpi(database: Database, names: Names) -> _Found:
-    for table in ("MPI_COLLECTIVES_EVENTS", "MPI_START_WAIT_EVENTS", "MPI_OTHER_EVENTS", "MPI_P2P_EVENTS"):
-        calls, ids = _host_rows(database, table, names, Category.FUNCTION)
-        yield calls, ids
-    found = database.integers("MPI_P2P_EVENTS", "remoteRank", "size")
-    sends = np.array(["send" in text.lower() for text in names.texts()], bool)[calls.name]
-    messages = Rows(
-        start_ns=np.where(sends, calls.start_ns, calls.end_ns),
-        name=calls.name,
-        category=np.where(sends, Category.SEND, Category.RECEIVE),
-        thread=calls.thread,
-        peer=small(found["remoteRank"]),
-        bytes=np.maximum(found["size"], 0),
-    )
-    yield messages, ids
-
-
-def _nvtx(database: Database, names: Names) -> tuple[_Found, dict[int, dict[str, Place]]]:
-    found = database.integers("NVTX_EVENTS", "start", "end", "eventType", "globalTid", "textId")
-    places, registered = database.strings("StringIds", "id", found["textId"])
-    inline = (text for (text,) in database.select("NVTX_EVENTS", "text", template="CAST({} AS TEXT)"))
-    start, end, marks = found["start"], found["end"], found["eventType"] == _NVTX_MARK
-    last_ns = max(start.max(initial=0), end.max(initial=0))  # a range may be open when the recording stops
-    rows = Rows(
-        **between(start, np.where(marks, start, np.where(end == NO_TIME, last_ns, end))),
-        name=names.codes(range_name(t or registered[at] or "") for t, at in zip(inline, places, strict=True)),
-        category=Category.RANGE,
-        thread=found["globalTid"] & _THREAD_BITS,
-    )
-    wanted = marks | np.isin(found["eventType"], _NVTX_RANGES)
-    communicators = label_ranges(database, rows, names, found["globalTid"])
-    return iter([(rows[wanted], found["globalTid"][wanted])]), communicators
-
-
-def _waits(database: Database, names: Names) -> _Found:
-    keys = ("globalPid", "eventId", "eventSyncId")
-    rows, found = database.gpu_work("CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", Category.SYNC, "syncType", *keys)
-    kind = found["syncType"]
-    rows.set(name=names.codes(_SYNC_NAMES)[np.where((kind > 0) & (kind < len(_SYNC_NAMES)), kind, 0)])
-    recorded = database.integers("CUPTI_ACTIVITY_KIND_CUDA_EVENT", *keys, "correlationId", "streamId")
-    events: dict[tuple[int, ...], list[tuple[int, int]]] = defaultdict(list)
-    for *key, correlation, stream in sorted(
-        zip(*(column.tolist() for column in recorded.values()), strict=True)
+    for rows, found in database.gpu_work("CUPTI_ACTIVITY_KIND_KERNEL", Category.KERNEL, "globalPid", *titles):
+        ids = [found[title] for title in titles]
+        places, texts = database.strings(
+            "StringIds", "id", np.select([own != NO_TIME for own in ids], ids, NO_TIME)
+        )
+        rows.set(name=names.codes(texts)[places])
+        yield _owned(rows, found)
+    yield from itertools.starmap(_owned, database.copies(names, "globalPid"))
+    for rows, found in database.gpu_work(
+        "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", Category.GRAPH, "globalPid", "graphId"
     ):
-        events[tuple(key)].append((correlation, stream))
-    awaited = np.tile([0, -1], (len(rows), 1))
-    for row, event in enumerate(zip(*(found[key].tolist() for key in keys), strict=True)):
-        if before := bisect_left(events[event], (rows.correlation[row], 0)):
-            awaited[row] = events[event][before - 1]
-    rows.set(awaited=awaited[:, 0], peer=small(awaited[:, 1]))
-    yield rows, found["globalPid"]
+        graphs, places = np.unique(np.maximum(found["graphId"], 0), return_inverse=True)
+        rows.set(name=names.codes(f"CUDA graph {graph}" for graph in graphs)[places])
+        yield _owned(rows, found)
+
+
+def _host_rows(
+    database: Database, table: str, names: Names, category: Category, *more: str
+) -> Iterator[tuple[Rows, Columns]]:
+    key = "textId" if table.startswith("MPI") else "nameId"
+    for found in database.pieces(table, "start", "end", "globalTid", "correlationId", key, *more):
+        places, texts = database.strings("StringIds", "id", found[key])
+        rows = Rows(
+            **between(found["start"], found["end"]),
+            name=names.codes(call_name(text or "unknown call") for text in texts)[places],
+            category=category,
+            thread=found["globalTid"],
+            correlation=np.maximum(found["correlationId"], 0),
+        )
+        yield rows, found
+
+
+def _calls(database: Database, names: Names) -> Iterator[Rows]:
+    """With backtraces on, a call is written twice, once inside itself. The two may lie in neighbouring pieces."""
+    waiting = Rows()
+    for fresh, _ in _host_rows(database, "CUPTI_ACTIVITY_KIND_RUNTIME", names, Category.RUNTIME):
+        rows = Rows.join([waiting, fresh])
+        order = np.lexsort((rows.start_ns, rows.correlation, rows.thread))
+        calls = rows[order]
+        again = (np.diff(calls.correlation) == 0) & (np.diff(calls.name) == 0) & (np.diff(calls.thread) == 0)
+        again &= calls.end_ns[1:] <= calls.end_ns[:-1]
+        rows.keep(np.delete(np.arange(len(rows)), order[1:][again]))
+        yield rows[:-_NEIGHBOURS]
+        waiting = rows[-_NEIGHBOURS:]
+    yield waiting
+
+
+def _system_calls(database: Database, names: Names) -> Iterator[Rows]:
+    for table in ("OSRT_API", "CUBLAS_EVENTS", "CUDNN_EVENTS"):
+        yield from (rows for rows, _ in _host_rows(database, table, names, Category.FUNCTION))
+
+
+def _mpi(database: Database, names: Names) -> Iterator[Rows]:
+    for table in ("MPI_COLLECTIVES_EVENTS", "MPI_START_WAIT_EVENTS", "MPI_OTHER_EVENTS"):
+        yield from (rows for rows, _ in _host_rows(database, table, names, Category.FUNCTION))
+    for calls, found in _host_rows(
+        database, "MPI_P2P_EVENTS", names, Category.FUNCTION, "remoteRank", "size"
+    ):
+        sends = np.array(["send" in text.lower() for text in names.texts()], bool)[calls.name]
+        yield calls
+        yield Rows(
+            start_ns=np.where(sends, calls.start_ns, calls.end_ns),
+            name=calls.name,
+            category=np.where(sends, Category.SEND, Category.RECEIVE),
+            thread=calls.thread,
+            peer=small(found["remoteRank"]),
+            bytes=np.maximum(found["size"], 0),
+        )
+
+
+def _nvtx(database: Database, names: Names, nccl: NcclRanges) -> Iterator[Rows]:
+    @cache
+    def last_ns() -> int:
+        pieces = database.pieces("NVTX_EVENTS", "start", "end")
+        return max(int(times.max(initial=0)) for found in pieces for times in found.values())
+
+    inline = database.select("NVTX_EVENTS", "text", template="CAST({} AS TEXT)")
+    for found in database.pieces("NVTX_EVENTS", "start", "end", "eventType", "globalTid", "textId"):
+        places, registered = database.strings("StringIds", "id", found["textId"])
+        own = zip(places.tolist(), itertools.islice(inline, len(places)), strict=True)
+        start, marks = found["start"], found["eventType"] == _NVTX_MARK
+        wanted, end = marks | np.isin(found["eventType"], _NVTX_RANGES), np.where(marks, start, found["end"])
+        if (wanted & (end == NO_TIME)).any():  # a range may be open when the recording stops
+            end[~marks & (end == NO_TIME)] = last_ns()
+        rows = Rows(
+            **between(start, end),
+            name=names.codes(range_name(text or registered[at] or "") for at, (text,) in own),
+            category=Category.RANGE,
+            thread=found["globalTid"],
+        )
+        yield rows[wanted & ~nccl.take(rows, wanted)]
+    yield from nccl.labelled()
+
+
+def _waits(database: Database, names: Names) -> Iterator[Rows]:
+    """A wait on an event is for the latest call before it that recorded the event."""
+    keys = ("globalPid", "eventId", "eventSyncId")
+    recorded = database.integers("CUPTI_ACTIVITY_KIND_CUDA_EVENT", *keys, "correlationId", "streamId")
+    events = np.sort(np.rec.fromarrays([*recorded.values()], dtype=[(key, np.int64) for key in recorded]))
+    del recorded
+    for rows, found in database.gpu_work(
+        "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", Category.SYNC, "syncType", *keys
+    ):
+        rows.set(name=named(found["syncType"], _SYNC_NAMES, names))
+        if len(events):
+            asked = [*(found[key] for key in keys), rows.correlation, np.full(len(rows), NO_TIME)]
+            at = np.searchsorted(events, np.rec.fromarrays(asked, dtype=events.dtype)) - 1
+            before = events[at]
+            same = (at >= 0) & np.all([before[key] == found[key] for key in keys], axis=0)
+            rows.set(
+                awaited=np.where(same, before["correlationId"], 0),
+                peer=small(np.where(same, before["streamId"], -1)),
+            )
+        yield _owned(rows, found)
 
 
 def _host(database: Database) -> str:
@@ -185,9 +208,10 @@ def _host(database: Database) -> str:
 
 def _mpi_ranks(database: Database) -> dict[int, int]:
     found = list(database.select("MPI_RANKS", "globalTid", "rank"))
-    for kind, thread, text in database.select("NVTX_EVENTS", "eventType", "globalTid", "text"):
-        if kind == _NVTX_THREAD_NAME and (named := re.fullmatch(r"MPI Rank ([0-9]+)", str(text))):
-            found.append((thread, int(named[1])))
+    of_threads = f"eventType = {_NVTX_THREAD_NAME}" if "eventtype" in database.columns("NVTX_EVENTS") else "0"
+    for thread, text in database.select("NVTX_EVENTS", "globalTid", "text", where=of_threads):
+        if rank := re.fullmatch(r"MPI Rank ([0-9]+)", str(text)):
+            found.append((thread, int(rank[1])))
     return {t >> 24: rank for t, rank in found if isinstance(t, int) and isinstance(rank, int) and rank >= 0}
 
 

@@ -1,5 +1,6 @@
 """nvprof's SQLite file (.nvvp, .nvprof, .sql)."""
 
+import itertools
 import uuid
 from collections.abc import Iterator
 
@@ -43,14 +44,11 @@ def recognises(file: TraceFile) -> bool:
 def read(file: TraceFile) -> Iterator[Timeline]:
     timeline = Timeline(names := Names())
     with opened(file) as database:
-        for table in ("CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL", "CUPTI_ACTIVITY_KIND_KERNEL"):
-            rows, found = database.gpu_work(table, Category.KERNEL, "name")
-            places, texts = database.strings("StringTable", "_id_", found["name"])
-            plain = zip(texts, demangle([text or "" for text in texts]), strict=True)
-            rows.set(name=names.codes(text and name for text, name in plain)[places])
+        copies = (rows for rows, _ in database.copies(names))
+        for rows in itertools.chain(_kernels(database, names), copies, _calls(database, names)):
             timeline.rows.append(rows)
-        timeline.rows += [rows for rows, _ in database.copies(names)]
-        timeline.rows += [*_calls(database, names), _ranges(database, names, file)]
+            file.make_room([timeline])
+        timeline.rows.append(_ranges(database, names, file))
         for index, raw, name in database.select("CUPTI_ACTIVITY_KIND_DEVICE", "id", "uuid", "name"):
             if isinstance(index, int) and isinstance(name, int):
                 model = database.strings("StringTable", "_id_", np.array([name]))[1][0] or ""
@@ -59,18 +57,27 @@ def read(file: TraceFile) -> Iterator[Timeline]:
     yield timeline
 
 
+def _kernels(database: Database, names: Names) -> Iterator[Rows]:
+    for table in ("CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL", "CUPTI_ACTIVITY_KIND_KERNEL"):
+        for rows, found in database.gpu_work(table, Category.KERNEL, "name"):
+            places, texts = database.strings("StringTable", "_id_", found["name"])
+            plain = zip(texts, demangle([text or "" for text in texts]), strict=True)
+            rows.set(name=names.codes(text and name for text, name in plain)[places])
+            yield rows
+
+
 def _calls(database: Database, names: Names) -> Iterator[Rows]:
     for api, known in (("runtime", _CALLS), ("driver", {})):
         table = f"CUPTI_ACTIVITY_KIND_{api.upper()}"
-        found = database.integers(table, "start", "end", "cbid", "threadId", "correlationId")
-        ids, places = np.unique(found["cbid"], return_inverse=True)
-        yield Rows(
-            **between(found["start"], found["end"]),
-            name=names.codes(known.get(call, f"CUDA {api} call {call}") for call in ids.tolist())[places],
-            category=Category.RUNTIME,
-            thread=found["threadId"] & 0xFFFF_FFFF,
-            correlation=np.maximum(found["correlationId"], 0),
-        )
+        for found in database.pieces(table, "start", "end", "cbid", "threadId", "correlationId"):
+            ids, places = np.unique(found["cbid"], return_inverse=True)
+            yield Rows(
+                **between(found["start"], found["end"]),
+                name=names.codes(known.get(call, f"CUDA {api} call {call}") for call in ids.tolist())[places],
+                category=Category.RUNTIME,
+                thread=found["threadId"] & 0xFFFF_FFFF,
+                correlation=np.maximum(found["correlationId"], 0),
+            )
 
 
 def _ranges(database: Database, names: Names, file: TraceFile) -> Rows:

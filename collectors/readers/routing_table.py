@@ -12,6 +12,7 @@ from jitterscope.collectors.reading.formats import Reader, reader_of
 from jitterscope.collectors.reading.gather import Outcome
 from jitterscope.collectors.reading.ranks import rank_in_name
 from jitterscope.collectors.reading.skips import Losses
+from jitterscope.collectors.reading.table import in_order
 from jitterscope.collectors.reading.timeline import Category, Rows, Timeline
 from jitterscope.collectors.routing import runs, table
 from jitterscope.collectors.routing.loads import gauges
@@ -35,7 +36,7 @@ def read(file: TraceFile) -> Iterator[Timeline]:
     timelines: list[Timeline] = []
     seen: dict[tuple[str, int | None], Path] = {}
     for part in (file, *file.companions):
-        outcome = Outcome()
+        outcome, part.spool = Outcome(), file.spool
         with outcome.guarding(part.path):
             if (first := seen.setdefault((part.digest(), rank_in_name(part.path)), part.path)) != part.path:
                 part.warn(f"left out, as it is a copy of {first}")
@@ -105,8 +106,11 @@ def _join(file: TraceFile, tables: list[TraceFile], timelines: list[Timeline]) -
 
 
 def _step_starts(timeline: Timeline) -> tuple[Ints, Ints]:
-    marked = [rows[(rows.category <= Category.GRAPH) & (rows.step >= 0)] for rows in timeline.rows]
-    work = Rows.join([Rows(start_ns=rows.start_ns, step=rows.step) for rows in marked])
-    order = np.argsort(work.start_ns, kind="stable")
-    steps, first = np.unique(work.step[order], return_index=True)
-    return steps, work.start_ns[order[first]]
+    marked = (rows[(rows.category <= Category.GRAPH) & (rows.step >= 0)] for rows in timeline.pieces())
+    firsts = _first_of_each_step(Rows.join([*map(_first_of_each_step, marked)]))
+    return firsts.step, firsts.start_ns
+
+
+def _first_of_each_step(work: Rows) -> Rows:
+    rows = in_order(work.only("start_ns", "step"))
+    return rows[np.unique(rows.step, return_index=True)[1]]

@@ -1,6 +1,6 @@
 """What a Chrome trace holds besides whole ranges: counters, and ranges given by their two ends."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -21,9 +21,10 @@ class Extras:
     def __init__(self, names: Names) -> None:
         self._names = names
         self._ends: list[tuple[int, int, int | None]] = []
-        self._counters: list[tuple[int, int, float, int, int]] = []
+        self._of_kernels: list[Rows] = []
 
-    def add(self, events: Sequence[Event]) -> None:
+    def add(self, events: Sequence[Event]) -> list[Rows]:
+        """Returns the rows that need no later event."""
         wanted = [
             event
             for event in events
@@ -31,7 +32,8 @@ class Extras:
             and event.ts is not None
         ]
         if not wanted:
-            return
+            return []
+        counters = []
         times, threads = starts_ns(wanted).tolist(), ids([event.tid for event in wanted]).tolist()
         for event, time_ns, thread in zip(wanted, times, threads, strict=True):
             if event.ph in ("B", "E"):
@@ -39,13 +41,18 @@ class Extras:
                     (time_ns, thread, self._names.code(event.name or "") if event.ph == "B" else None)
                 )
             else:
-                self._add_counters(event, time_ns)
+                counters += self._counters(event, time_ns)
+        rows = Rows.of_tuples(_COUNTER, counters)
+        rows.set(category=Category.COUNTER)
+        if (rows.operator >= 0).any():
+            self._of_kernels.append(rows[rows.operator >= 0])
+        return [rows[rows.operator < 0]]
 
-    def _add_counters(self, event: Event, time_ns: int) -> None:
+    def _counters(self, event: Event, time_ns: int) -> list[tuple[int, int, float, int, int]]:
         try:
             args = _ARGS.decode(event.args)
         except BROKEN:
-            return
+            return []
         values = {key: float(v) for key, v in args.items() if type(v) in (int, float) and abs(v) < 1e300}
         gpu, kernel = -1, -1
         if event.name == "[memory]":
@@ -57,9 +64,9 @@ class Extras:
             }
         else:
             kernel = self._names.code(event.name or "")
-        self._counters += [(time_ns, self._names.code(name), v, gpu, kernel) for name, v in values.items()]
+        return [(time_ns, self._names.code(name), v, gpu, kernel) for name, v in values.items()]
 
-    def tables(self, others: Sequence[Rows], file: TraceFile) -> Iterator[Rows]:
+    def tables(self, others: Iterable[Rows], file: TraceFile) -> Iterator[Rows]:
         stacks = CallStacks()
         for time_ns, thread, name in sorted(self._ends, key=lambda end: end[0]):
             if name is None:
@@ -67,21 +74,16 @@ class Extras:
             else:
                 stacks.enter(thread, time_ns, name)
         file.skip("unmatched", stacks.unmatched)
-        counters = Rows.of_tuples(_COUNTER, self._counters)
-        counters.set(category=Category.COUNTER)
-        if (counters.operator >= 0).any():
+        if len(counters := Rows.join(self._of_kernels)):
             self._tie_to_launches(counters, others)
         return iter([stacks.rows(), counters])
 
-    def _tie_to_launches(self, counters: Rows, others: Sequence[Rows]) -> None:
+    def _tie_to_launches(self, counters: Rows, others: Iterable[Rows]) -> None:
         """CUPTI's counters carry no id, but there is one set for each launch, in the same order."""
         launches = np.array(["LaunchKernel" in name for name in self._names.texts()])
         calls = Rows.join(
             [rows[(rows.category == Category.RUNTIME) & launches[rows.name]] for rows in others]
         )
-        measured = counters.operator >= 0
-        times, places = np.unique(counters.start_ns[measured], return_inverse=True)
+        times, places = np.unique(counters.start_ns, return_inverse=True)
         if len(times) == len(calls):
-            correlation = np.zeros(len(counters), np.int64)
-            correlation[measured] = calls.correlation[np.argsort(calls.start_ns)][places]
-            counters.set(correlation=correlation)
+            counters.set(correlation=calls.correlation[np.argsort(calls.start_ns)][places])

@@ -1,14 +1,16 @@
 """Makes ranks, peers and communicators' names mean the same in every process of a job."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
-from jitterscope.collectors.reading.process import Process, Vocabulary
+from jitterscope.collectors.reading.process import Process
 from jitterscope.collectors.reading.skips import Losses
+from jitterscope.collectors.reading.table import Table
 from jitterscope.collectors.reading.timeline import Rows
+from jitterscope.collectors.reading.vocabulary import Vocabulary
 
 
 def number_over_replicas(processes: Sequence[Process], losses: Losses) -> None:
@@ -26,8 +28,12 @@ def number_over_replicas(processes: Sequence[Process], losses: Losses) -> None:
     for process in working:
         about, first = process.about, first_ranks[process.about.replica]
         process.rank += first
-        process.change_work(partial(_shift_peers, first))
-        _rename(process, {name: f"{about.replica}/{name}" for name in _names(process)})
+        if "peer" in process.work.outline.columns:
+            process.work = process.work.changed(partial(_shift_peers, first))
+        _rename(
+            process,
+            {name: f"{about.replica}/{name}" for name in communicators_in(process.work, process.vocabulary)},
+        )
     for process in processes:
         if process.only_telemetry and process.rank >= 0:
             losses.skip_records(process.path, "unjoined_telemetry", len(np.unique(process.gauges.start_ns)))
@@ -38,9 +44,9 @@ def number_over_replicas(processes: Sequence[Process], losses: Losses) -> None:
     )
 
 
-def _shift_peers(first: int, rows: Rows) -> None:
-    if "peer" in rows.given:
-        rows.set(peer=np.where(rows.peer < 0, -1, rows.peer + first))
+def _shift_peers(first: int, rows: Rows) -> Rows:
+    rows.set(peer=np.where(rows.peer < 0, -1, rows.peer + first))
+    return rows
 
 
 def number_peers(processes: Sequence[Process]) -> None:
@@ -56,12 +62,16 @@ def number_peers(processes: Sequence[Process]) -> None:
         process.about.members = {
             name: members[name] for name in places if len(members[name]) == places[name].size
         }
-        for rows in (process.work, process.host):
-            if len(own := np.flatnonzero((rows.communicator >= 0) & (rows.peer >= 0))):
-                pairs = zip(rows.communicator[own].tolist(), rows.peer[own].tolist(), strict=True)
-                peer = rows.peer.copy()
-                peer[own] = [ranks[process.vocabulary.texts[code]].get(place, -1) for code, place in pairs]
-                rows.set(peer=peer)
+        _change_labelled(process, partial(_peers_as_ranks, process.vocabulary, ranks))
+
+
+def _peers_as_ranks(vocabulary: Vocabulary, ranks: dict[str, dict[int, int]], rows: Rows) -> Rows:
+    if len(own := np.flatnonzero((rows.communicator >= 0) & (rows.peer >= 0))):
+        pairs = zip(rows.communicator[own].tolist(), rows.peer[own].tolist(), strict=True)
+        peer = rows.peer.copy()
+        peer[own] = [ranks[vocabulary.texts[code]].get(place, -1) for code, place in pairs]
+        rows.set(peer=peer)
+    return rows
 
 
 def tell_apart(processes: Sequence[Process]) -> None:
@@ -76,26 +86,30 @@ def tell_apart(processes: Sequence[Process]) -> None:
         _rename(process, own)
 
 
-def _names(process: Process) -> set[str]:
-    codes = {
-        code
-        for rows in process.work_in_pieces("communicator")
-        for code in np.unique(rows.communicator).tolist()
-    }
-    return {process.vocabulary.texts[code] for code in codes if code >= 0}
+def communicators_in(table: Table, vocabulary: Vocabulary) -> list[str]:
+    pieces = table if "communicator" in table.outline.columns else Table()
+    codes = {code for rows in pieces for code in np.unique(rows.communicator).tolist()}
+    return [vocabulary.texts[code] for code in sorted(codes) if code >= 0]
 
 
 def _rename(process: Process, renamed: dict[str, str]) -> None:
-    about, vocabulary = process.about, process.vocabulary
+    about = process.about
     about.members = {renamed.get(name, name): ranks for name, ranks in about.members.items()}
-    process.change_work(partial(_recode, vocabulary, renamed))
-    _recode(vocabulary, renamed, process.host)
+    _change_labelled(process, partial(_recode, process.vocabulary, renamed))
 
 
-def _recode(vocabulary: Vocabulary, renamed: dict[str, str], rows: Rows) -> None:
+def _change_labelled(process: Process, change: Callable[[Rows], Rows]) -> None:
+    process.work, process.host = (
+        table.changed(change) if "communicator" in table.outline.columns else table
+        for table in (process.work, process.host)
+    )
+
+
+def _recode(vocabulary: Vocabulary, renamed: dict[str, str], rows: Rows) -> Rows:
     if "communicator" in rows.given:
         codes, places = np.unique(rows.communicator, return_inverse=True)
         for place, code in enumerate(codes.tolist()):
             if code >= 0 and vocabulary.texts[code] in renamed:
                 codes[place] = vocabulary.code(renamed[vocabulary.texts[code]])
         rows.set(communicator=codes[places])
+    return rows

@@ -2,18 +2,21 @@
 
 import itertools
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jitterscope.collectors.reading.file import TraceFile
 from jitterscope.collectors.reading.timeline import Category, Names, Rows, between, small
 from jitterscope.events.table import NO_TIME, Ints, pack_dims
 
 Columns = dict[str, Ints]
+PIECE_ROWS = 2**15
 _MAGIC = b"SQLite format 3\0"
+_INTEGER = f"CASE WHEN typeof({{0}}) IN ('integer', 'real') THEN CAST({{0}} AS INTEGER) ELSE {NO_TIME} END"
 _COPY_KINDS = ("", "HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP")
 _UNIFIED_KINDS = ("HtoD (Unified)", "DtoH (Unified)", "DtoD (Unified)")
 _COPY_NAMES = [f"Memcpy {kind}".strip() for kind in (*_COPY_KINDS, *_UNIFIED_KINDS)]
@@ -33,27 +36,32 @@ class Database:
         rows = self._connection.execute(f"PRAGMA table_info({table})") if table in self.tables else ()
         return {row[1].lower() for row in rows}
 
-    def select(self, table: str, *columns: str, template: str = "{}") -> Iterator[tuple[Any, ...]]:
+    def select(
+        self, table: str, *columns: str, template: str = "{}", where: str = "1"
+    ) -> Iterator[tuple[Any, ...]]:
         """Nothing if the table is missing, and NULL for a missing column. It stops at damage."""
         if table not in self.tables:
             return
         have = self.columns(table)
         terms = [template.format(f"[{column}]" if column.lower() in have else "NULL") for column in columns]
-        yield from self.query(f"SELECT {', '.join(terms)} FROM {table}")
+        yield from self.query(f"SELECT {', '.join(terms)} FROM {table} WHERE {where}")
 
     def query(self, sql: str) -> Iterator[tuple[Any, ...]]:
         try:
-            yield from self._connection.execute(sql)
+            # Not from the cursor itself, which a reader that stops early would close after its database.
+            yield from itertools.chain(self._connection.execute(sql))
         except sqlite3.DatabaseError:
             self._file.cut_off = True
 
     def integers(self, table: str, *columns: str) -> Columns:
         """With NO_TIME for what is missing or is no number."""
-        template = (
-            f"CASE WHEN typeof({{0}}) IN ('integer', 'real') THEN CAST({{0}} AS INTEGER) ELSE {NO_TIME} END"
-        )
-        cells = itertools.chain.from_iterable(self.select(table, *columns, template=template))
-        return dict(zip(columns, np.fromiter(cells, np.int64).reshape(-1, len(columns)).T, strict=True))
+        return _as_columns(self.select(table, *columns, template=_INTEGER), columns)
+
+    def pieces(self, table: str, *columns: str) -> Iterator[Columns]:
+        """As `integers`, up to PIECE_ROWS at a time. None is empty."""
+        records = self.select(table, *columns, template=_INTEGER)
+        while len((found := _as_columns(itertools.islice(records, PIECE_ROWS), columns))[columns[0]]):
+            yield found
 
     def strings(
         self, table: str, key: str, ids: Ints, column: str = "value"
@@ -67,34 +75,44 @@ class Database:
             found.update((code, text) for code, text in self.query(sql))
         return places, [found.get(code) for code in distinct.tolist()]
 
-    def gpu_work(self, table: str, category: Category, *more: str) -> tuple[Rows, Columns]:
-        """The rows, still without names, and the further columns."""
+    def gpu_work(self, table: str, category: Category, *more: str) -> Iterator[tuple[Rows, Columns]]:
+        """Pieces of the rows, still without names, each with the further columns."""
         sides = _SIDES if category is Category.KERNEL else ["bytes"]
-        found = self.integers(table, "start", "end", "deviceId", "streamId", "correlationId", *sides, *more)
-        rows = Rows(
-            **between(found["start"], found["end"]),
-            category=category,
-            gpu=small(found["deviceId"]),
-            stream=small(found["streamId"]),
-            correlation=np.maximum(found["correlationId"], 0),
-        )
-        if category is Category.KERNEL:
-            rows.set(
-                **{shape: pack_dims(*(found[shape + axis] for axis in "XYZ")) for shape in ("grid", "block")}
+        for found in self.pieces(
+            table, "start", "end", "deviceId", "streamId", "correlationId", *sides, *more
+        ):
+            rows = Rows(
+                **between(found["start"], found["end"]),
+                category=category,
+                gpu=small(found["deviceId"]),
+                stream=small(found["streamId"]),
+                correlation=np.maximum(found["correlationId"], 0),
             )
-        else:
-            rows.set(bytes=np.maximum(found["bytes"], 0))
-        return rows, {column: found[column].copy() for column in more}
+            if category is Category.KERNEL:
+                for shape in ("grid", "block"):
+                    rows.set(**{shape: pack_dims(*(found[shape + axis] for axis in "XYZ"))})
+            else:
+                rows.set(bytes=np.maximum(found["bytes"], 0))
+            yield rows, found
 
     def copies(self, names: Names, *more: str) -> Iterator[tuple[Rows, Columns]]:
         for table in ("CUPTI_ACTIVITY_KIND_MEMCPY", "CUPTI_ACTIVITY_KIND_MEMCPY2"):
-            rows, found = self.gpu_work(table, Category.COPY, "copyKind", *more)
-            kind = found["copyKind"]
-            rows.set(name=names.codes(_COPY_NAMES)[np.where((kind > 0) & (kind < len(_COPY_NAMES)), kind, 0)])
+            for rows, found in self.gpu_work(table, Category.COPY, "copyKind", *more):
+                rows.set(name=named(found["copyKind"], _COPY_NAMES, names))
+                yield rows, found
+        for rows, found in self.gpu_work("CUPTI_ACTIVITY_KIND_MEMSET", Category.COPY, *more):
+            rows.set(name=names.code("Memset"))
             yield rows, found
-        rows, found = self.gpu_work("CUPTI_ACTIVITY_KIND_MEMSET", Category.COPY, *more)
-        rows.set(name=names.code("Memset"))
-        yield rows, found
+
+
+def named(kinds: Ints, texts: Sequence[str], names: Names) -> NDArray[np.int32]:
+    """Each kind's name. One that is not known gets the first."""
+    return names.codes(texts)[np.where((kinds > 0) & (kinds < len(texts)), kinds, 0)]
+
+
+def _as_columns(records: Iterable[tuple[int, ...]], columns: Sequence[str]) -> Columns:
+    cells = np.fromiter(itertools.chain.from_iterable(records), np.int64)
+    return dict(zip(columns, cells.reshape(-1, len(columns)).T, strict=True))
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import codecs
 import hashlib
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -12,9 +12,13 @@ from typing import BinaryIO
 
 from jitterscope.collectors.reading.scratch import scratch_folder
 from jitterscope.collectors.reading.skips import REASONS
-from jitterscope.collectors.reading.spool import Spool
+from jitterscope.collectors.reading.sorting import sort_into_tables
+from jitterscope.collectors.reading.spool import Spool, writing_temporary
+from jitterscope.collectors.reading.timeline import Timeline
 from jitterscope.events.errors import InputError
 
+HELD_ROWS = 2**18
+"""So many rows stay in memory: of a file while it is read, and afterwards of all the files together."""
 CHUNK_BYTES = 2**20
 HEAD_BYTES = 2**16
 MAX_GZIP_RATIO = 200
@@ -29,7 +33,7 @@ class TraceFile:
         self.detail = detail
         """False if only GPU work and what launched it is wanted. A reader may then leave out the rest."""
         self.spool: Spool | None = None
-        """Where a reader may put GPU work that is too much to hold."""
+        """Where rows wait that are too many to hold."""
         self.companions: list[TraceFile] = []
         """The other files of a recording that has several."""
         self.skipped: Counter[str] = Counter()
@@ -45,6 +49,12 @@ class TraceFile:
 
     def warn(self, text: str) -> None:
         self.warnings.append(text)
+
+    def make_room(self, timelines: Collection[Timeline]) -> None:
+        """Moves their `rows` to the spool if they are many. A reader that streams calls it after each piece."""
+        if self.spool and sum(len(rows) for timeline in timelines for rows in timeline.rows) >= HELD_ROWS:
+            for timeline in timelines:
+                sort_into_tables(timeline, self.spool, detail=self.detail)
 
     def adopt(self, paths: Iterable[Path]) -> None:
         """Adds companions that the recording cannot be read without, though the user did not name them."""
@@ -107,8 +117,11 @@ class TraceFile:
             yield self.path
             return
         with scratch_folder() as folder:
-            with (folder / "unzipped").open("wb") as copy:
-                copy.writelines(self.chunks())
+            with (folder / "unzipped").open("wb", buffering=0) as copy:
+                for chunk in self.chunks():
+                    with writing_temporary():
+                        while chunk:
+                            chunk = chunk[copy.write(chunk) :]
             yield folder / "unzipped"
 
     def _unpacked(self, stream: BinaryIO, size: int) -> Iterator[bytes]:

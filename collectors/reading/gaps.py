@@ -1,44 +1,80 @@
 """Which of the program's ranges were open while a GPU stood idle."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
 import numpy as np
 
+from jitterscope.collectors.reading.table import Table
 from jitterscope.collectors.reading.timeline import Rows, groups
-from jitterscope.events.table import Ints, Mask
+from jitterscope.events.table import NO_TIME, Ints, Mask
 
 LONG_GAP_NS = 500_000
 RANGES_PER_GAP = 8
 
 
-def over_long_gaps(ranges: Rows, work: Rows) -> Mask:
-    """The ranges that hold LONG_GAP_NS or more of one GPU's long gaps.
+class _LongGaps:
+    """Those of one GPU."""
+
+    def __init__(self, edges: list[Ints]) -> None:
+        self._begins, self._ends = np.concatenate(edges, axis=1)
+        self._sums = np.cumsum(self._ends - self._begins)
+
+    def __len__(self) -> int:
+        return len(self._begins)
+
+    def idle_before(self, time_ns: Ints) -> Ints:
+        gap = np.maximum(np.searchsorted(self._begins, time_ns, "right") - 1, 0)
+        idle_ns: Ints = self._sums[gap] - (self._ends[gap] - time_ns.clip(self._begins[gap], self._ends[gap]))
+        return idle_ns
+
+
+def over_long_gaps(
+    ranges: Table, eligible: Callable[[Rows], Mask], work: Table
+) -> Iterator[tuple[Rows, Mask]]:
+    """Each piece of the ranges, and those of its eligible rows that hold LONG_GAP_NS or more of one GPU's long gaps.
 
     There are at most RANGES_PER_GAP for each gap: those that are idle for most of their time.
     """
-    found = np.zeros(len(ranges), bool)
-    rows = np.flatnonzero(ranges.duration_ns >= LONG_GAP_NS)
-    start_ns, duration_ns = ranges.start_ns[rows], ranges.duration_ns[rows]
-    for _, own in groups(work.gpu) if len(rows) else ():
-        begins, ends = _long_gaps(work.start_ns[own], work.duration_ns[own])
-        if len(begins):
-            idle_ns = _idle_before(start_ns + duration_ns, begins, ends) - _idle_before(
-                start_ns, begins, ends
-            )
-            over = np.flatnonzero(idle_ns >= LONG_GAP_NS)
-            idlest = np.argsort(duration_ns[over] / idle_ns[over], kind="stable")
-            found[rows[over[idlest[: RANGES_PER_GAP * len(begins)]]]] = True
-    return found
+
+    def long(rows: Rows) -> Mask:
+        return (rows.duration_ns >= LONG_GAP_NS) & eligible(rows)
+
+    gaps = _long_gaps(work) if any(long(rows).any() for rows in ranges) else []
+    chosen = np.unique(np.concatenate([np.zeros(0, np.int64), *(_idlest(ranges, long, own) for own in gaps)]))
+    done = 0
+    for rows in ranges:
+        found = np.zeros(len(rows), bool)
+        found[chosen[slice(*np.searchsorted(chosen, [done, done + len(rows)]))] - done] = True
+        done += len(rows)
+        yield rows, found
 
 
-def _long_gaps(start_ns: Ints, duration_ns: Ints) -> tuple[Ints, Ints]:
-    if (start_ns[1:] < start_ns[:-1]).any():
-        order = np.argsort(start_ns, kind="stable")
-        start_ns, duration_ns = start_ns[order], duration_ns[order]
-    busy_until = np.maximum.accumulate(start_ns + duration_ns)[:-1]
-    long = start_ns[1:] - busy_until >= LONG_GAP_NS
-    return busy_until[long], start_ns[1:][long]
+def _long_gaps(work: Table) -> list[_LongGaps]:
+    """For each GPU that has any."""
+    edges: dict[int, list[Ints]] = defaultdict(list)
+    busy_until_ns: dict[int, int] = {}
+    for rows in work:
+        for gpu, own in groups(rows.gpu):
+            start_ns = rows.start_ns[own]
+            reach_ns = np.maximum.accumulate(np.append(busy_until_ns.get(gpu, NO_TIME), rows.end_ns[own]))
+            idle_from_ns, busy_until_ns[gpu] = reach_ns[:-1], int(reach_ns[-1])
+            long = (start_ns - idle_from_ns >= LONG_GAP_NS) & (idle_from_ns > NO_TIME)
+            if long.any():
+                edges[gpu].append(np.array([idle_from_ns[long], start_ns[long]]))
+    return [*map(_LongGaps, edges.values())]
 
 
-def _idle_before(time_ns: Ints, begins: Ints, ends: Ints) -> Ints:
-    gap = np.maximum(np.searchsorted(begins, time_ns, "right") - 1, 0)
-    idle_ns: Ints = np.cumsum(ends - begins)[gap] - (ends[gap] - time_ns.clip(begins[gap], ends[gap]))
-    return idle_ns
+def _idlest(ranges: Table, wanted: Callable[[Rows], Mask], gaps: _LongGaps) -> Ints:
+    """By their places in the table."""
+    places, ratios, done = [], [], 0
+    for rows in ranges:
+        own = np.flatnonzero(wanted(rows))
+        idle_ns = gaps.idle_before(rows.end_ns[own]) - gaps.idle_before(rows.start_ns[own])
+        over = idle_ns >= LONG_GAP_NS
+        places.append(own[over] + done)
+        ratios.append(rows.duration_ns[own[over]] / idle_ns[over])
+        done += len(rows)
+    return np.concatenate(places)[
+        np.argsort(np.concatenate(ratios), kind="stable")[: RANGES_PER_GAP * len(gaps)]
+    ]

@@ -15,13 +15,16 @@ import msgspec
 import pyarrow as pa
 
 from jitterscope.collectors.reading import communicators, ranks
-from jitterscope.collectors.reading.file import TraceFile
+from jitterscope.collectors.reading.file import HELD_ROWS, TraceFile
 from jitterscope.collectors.reading.formats import reader_of, readers_in_turn
 from jitterscope.collectors.reading.jsonstream import MAX_DEPTH
 from jitterscope.collectors.reading.pool import process_pool
-from jitterscope.collectors.reading.process import Process, Vocabulary, finish
+from jitterscope.collectors.reading.process import Process, finish
 from jitterscope.collectors.reading.skips import Losses
+from jitterscope.collectors.reading.sorting import Use, sort_into_tables
 from jitterscope.collectors.reading.spool import Spool, SpoolError
+from jitterscope.collectors.reading.timeline import Timeline
+from jitterscope.collectors.reading.vocabulary import Vocabulary
 from jitterscope.events.errors import InputError
 from jitterscope.events.text import listed
 
@@ -73,13 +76,15 @@ def gather(
     progress: Progress | None = None,
     spooling: bool = False,
 ) -> Outcome:
-    """Raises InputError if no file can be read. With `spooling`, the work of large tables waits on disk."""
+    """Raises InputError if no file can be read. With `spooling`, the rows of large files wait on disk."""
     whole = Outcome(losses=Losses(warnings=list(readers_in_turn()[1])))
     recordings = _recordings(walk(paths, whole))
     spool = None
     with suppress(OSError):  # with no temporary folder, what fits in memory can still be read
-        spool = Spool(max(len(recordings), 1)) if spooling else None
-    read = partial(_read, comm_patterns=tuple(comm_patterns), detail=detail, spool=spool)
+        spool = Spool() if spooling else None
+    read = partial(
+        _read, comm_patterns=tuple(comm_patterns), detail=detail, spool=spool, files=len(recordings)
+    )
     for outcome in _read_all(recordings, read, progress or (lambda done, total: None)):
         whole.processes += outcome.processes
         whole.losses.add(outcome.losses)
@@ -172,6 +177,7 @@ def _read(
     comm_patterns: Sequence[str],
     detail: bool,
     spool: Spool | None,
+    files: int,
     on_read: Callable[[int], None] | None = None,
 ) -> Outcome:
     outcome = Outcome()
@@ -180,9 +186,12 @@ def _read(
     with outcome.guarding(file.path):
         reader = reader_of(file)
         timelines = list(reader.read(file))
+        spool = _sort_and_choose_spool(timelines, file, files)
         shared = {id(timeline.names): timeline.names for timeline in timelines}
         vocabularies = {key: Vocabulary(names, comm_patterns) for key, names in shared.items()}
-        processes = [finish(timeline, file, vocabularies[id(timeline.names)]) for timeline in timelines]
+        processes = [
+            finish(timeline, file, vocabularies[id(timeline.names)], spool) for timeline in timelines
+        ]
         digest = file.digest()
         for index, process in enumerate(processes):
             process.content, process.format = f"{digest}/{index}", getattr(reader, "__name__", "")
@@ -190,6 +199,16 @@ def _read(
         for part in (file, *file.companions):
             note_losses(part, outcome.losses)
     return outcome
+
+
+def _sort_and_choose_spool(timelines: Sequence[Timeline], file: TraceFile, files: int) -> Spool | None:
+    """Sorts all rows into tables. Returns the spool if what is to be kept of them is over this file's share."""
+    spool = file.spool if any(timeline.tables for timeline in timelines) else None
+    for timeline in timelines:
+        sort_into_tables(timeline, spool, detail=file.detail)
+    uses = (Use.WORK, Use.OTHER) if file.detail else (Use.WORK,)
+    kept = sum(len(timeline.tables[use]) for timeline in timelines for use in uses)
+    return file.spool if kept > HELD_ROWS // files else spool
 
 
 def note_losses(file: TraceFile, losses: Losses) -> None:

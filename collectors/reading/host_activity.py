@@ -2,13 +2,14 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from jitterscope.collectors.reading.nesting import innermost_over
+from jitterscope.collectors.reading.table import Table
 from jitterscope.collectors.reading.timeline import Category, Rows, distinct
 from jitterscope.events.table import NO_TIME, Ints, Mask
 
@@ -73,10 +74,9 @@ def long_enough(host: Rows) -> Mask:
     return host.duration_ns >= LARGE_GAP_NS // 2
 
 
-def gaps_of(work: Iterable[Rows], host: Rows, names: Sequence[str]) -> Gaps:
-    """`work` is one GPU's in order of start, in pieces, with the `thread` that launched each row."""
+def gaps_of(work: Table, host: Table, names: Sequence[str]) -> Gaps:
+    """`work` is one GPU's, with the `thread` that launched each row."""
     found = Gaps([], {})
-    kinds = _by_kind(host, names)
     busy_until_ns, last_thread = NO_TIME, -1
     for rows in work:
         idle_from_ns = np.maximum.accumulate(np.append(busy_until_ns, rows.end_ns))
@@ -87,6 +87,7 @@ def gaps_of(work: Iterable[Rows], host: Rows, names: Sequence[str]) -> Gaps:
         if len(at):
             start_ns, end_ns, launch_ns = idle_from_ns[at], rows.start_ns[at], rows.launch_ns[at]
             queued = (launch_ns != NO_TIME) & (launch_ns < start_ns - LARGE_GAP_NS)
+            kinds = _by_kind(host.open_at(start_ns + (end_ns - start_ns) // 2), names)
             codes = [_open(kind, threads[at + 1], threads[at], start_ns, end_ns) for kind in kinds]
             _add(found, np.array([*np.where(queued, -1, codes), queued]), start_ns, end_ns - start_ns, names)
     return found

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from jitterscope.collectors.reading.timeline import Category, Gpu, Names, Rows, Timeline
+from jitterscope.collectors.reading.timeline import Category, Gpu, Names, Timeline
 from jitterscope.events.errors import FutureVersionError
 from jitterscope.events.source import Count
 
@@ -52,5 +52,5 @@ class Manifest(msgspec.Struct, frozen=True):
             raise FutureVersionError("it", version, VERSION)
         return msgspec.convert(data, cls, str_keys=True)
 
-    def timeline(self, capture: int, names: Names, tables: list[Rows]) -> Timeline:
-        return Timeline(names, tables, **msgspec.structs.asdict(self.captures[capture]))
+    def timeline(self, capture: int, names: Names) -> Timeline:
+        return Timeline(names, **msgspec.structs.asdict(self.captures[capture]))

@@ -1,5 +1,6 @@
 """The communicator, size and peer that NCCL, from 2.25, attaches to its NVTX ranges."""
 
+import itertools
 import struct
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,7 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jitterscope.collectors.reading.database import Database
-from jitterscope.collectors.reading.timeline import Names, Place, Rows, small
+from jitterscope.collectors.reading.spool import Spool
+from jitterscope.collectors.reading.table import Table
+from jitterscope.collectors.reading.timeline import Names, Place, Rows
+from jitterscope.events.table import Mask
 
 _HEADER = struct.Struct("<QQQQ")
 """Before each payload; its second word is the schema's id, and its third the payload's size."""
@@ -22,81 +26,101 @@ _ID, _SIZE, _PEER, _RANK, _RANKS = (
     "No. of ranks",
 )
 _PER_RANK = ("ncclAllGather", "ncclReduceScatter")
+_DEPTHS = {"ncclGroupStart": 1, "ncclGroupEnd": -1}
+_TOO_LARGE = 2**62
 
 
 class _Call(NamedTuple):
-    communicator: str
+    communicator: int
     size: int
     peer: int
     receives: bool = False
 
 
-def label_ranges(
-    database: Database, rows: Rows, names: Names, ids: np.ndarray
-) -> dict[int, dict[str, Place]]:
-    """Labels the rows of NVTX_EVENTS. Peers stay as their communicator numbers them.
+class NcclRanges:
+    """Keeps NCCL's rows of NVTX_EVENTS, whose `thread` is a global id, until all have been seen."""
 
-    Returns each process's place in the communicators that it was seen to create.
-    """
-    places: dict[int, dict[str, Place]] = defaultdict(dict)
-    payloads = {row: fields for row, fields in _payloads(database) if row < len(rows)}
-    if not payloads:
-        return places
-    sizes = {}
-    for row, fields in payloads.items():
-        if fields[_ID] and 0 <= fields.get(_RANK, -1) < fields.get(_RANKS, 0):
-            sizes[fields[_ID]] = fields[_RANKS]
-            places[int(ids[row]) >> 24][f"{fields[_ID]:016x}"] = Place(fields[_RANK], fields[_RANKS])
-    texts, calls = names.texts(), {}
-    for row, fields in payloads.items():
-        if _SIZE in fields:
-            name = texts[rows.name[row]]
-            size = fields[_SIZE] * (sizes.get(fields[_ID], 0) if name in _PER_RANK else 1)
-            calls[row] = _Call(f"{fields[_ID]:016x}", size, fields.get(_PEER, -1), name == "ncclRecv")
-    calls |= _group_ends(calls, rows, texts, ids)
-    labels = np.tile(np.array([-1, 0, -1]), (len(rows), 1))
-    for row, call in calls.items():
-        labels[row] = names.code(call.communicator), call.size if call.size < 2**62 else 0, call.peer
-    rows.set(communicator=labels[:, 0], bytes=labels[:, 1], peer=small(labels[:, 2]))
-    return places
+    def __init__(self, database: Database, names: Names, spool: Spool | None) -> None:
+        self._names, self._layouts = names, _layouts(database)
+        self._blobs = database.select("NVTX_EVENTS", "binaryData", template="CAST({} AS BLOB)")
+        self._kept = Table(spool)
+        self._sizes: dict[int, int] = {}
+        """By communicator's name."""
+        self.places: dict[int, dict[str, Place]] = defaultdict(dict)
+        """Each process's place in the communicators that it was seen to create."""
+
+    def take(self, rows: Rows, wanted: Mask) -> Mask:
+        """Of the next piece of the table. Returns which of the wanted rows it has kept."""
+        if not self._layouts:
+            return np.zeros(len(rows), bool)
+        labels = np.tile(np.array([-1, 0, -1]), (len(rows), 1))
+        for row, (blob,) in enumerate(itertools.islice(self._blobs, len(rows))):
+            if fields := _fields(blob, self._layouts):
+                name = f"{fields[_ID]:016x}"
+                if fields[_ID] and 0 <= fields.get(_RANK, -1) < fields.get(_RANKS, 0):
+                    self._sizes[self._names.code(name)] = fields[_RANKS]
+                    self.places[int(rows.thread[row]) >> 24][name] = Place(fields[_RANK], fields[_RANKS])
+                if _SIZE in fields:
+                    labels[row] = (
+                        self._names.code(name),
+                        min(fields[_SIZE], _TOO_LARGE),
+                        fields.get(_PEER, -1),
+                    )
+        taken: Mask = wanted & ((labels[:, 0] >= 0) | np.isin(rows.name, self._names.codes(_DEPTHS)))
+        kept = rows[taken]
+        kept.set(communicator=labels[taken, 0], bytes=labels[taken, 1], peer=labels[taken, 2])
+        self._kept.add(kept)
+        return taken
+
+    def labelled(self) -> Iterator[Rows]:
+        """Grouped calls are launched by the outermost ncclGroupEnd. Peers stay as their communicator numbers them."""
+        texts = self._names.texts()
+        depths, grouped = defaultdict[int, int](int), defaultdict[int, list[_Call]](list)
+        for rows in self._kept:
+            labels = []
+            columns = rows.name, rows.thread, rows.communicator, rows.bytes, rows.peer
+            for code, thread, communicator, size, peer in zip(
+                *(own.tolist() for own in columns), strict=True
+            ):
+                name = texts[code]
+                whole = size * (self._sizes.get(communicator, 0) if name in _PER_RANK else 1)
+                call = _Call(communicator, whole, peer, name == "ncclRecv")
+                depths[thread] = max(depths[thread] + _DEPTHS.get(name, 0), 0)
+                if not depths[thread]:
+                    call = _agreed(grouped.pop(thread, [])) or call
+                elif communicator >= 0:
+                    grouped[thread].append(call)
+                labels.append((call.communicator, call.size if call.size < _TOO_LARGE else 0, call.peer))
+            rows.set(**dict(zip(("communicator", "bytes", "peer"), np.array(labels).T, strict=True)))
+            yield rows
 
 
-def _payloads(database: Database) -> Iterator[tuple[int, dict[str, int]]]:
+def _layouts(database: Database) -> dict[int, dict[str, slice]]:
+    """By schema, where each field lies."""
     schemas: dict[int, dict[str, slice]] = defaultdict(dict)
     entries = database.select("NVTX_PAYLOAD_SCHEMA_ENTRIES", "schemaId", "name", "type", "offset")
     for schema, name, kind, offset in entries:
         if name in (_ID, _SIZE, _PEER, _RANK, _RANKS) and kind in _WIDTHS and isinstance(offset or 0, int):
             schemas[schema][name] = slice(offset or 0, (offset or 0) + _WIDTHS[kind])
-    layouts = {schema: layout for schema, layout in schemas.items() if _ID in layout}
-    blobs = database.select("NVTX_EVENTS", "binaryData", template="CAST({} AS BLOB)") if layouts else ()
-    for row, (blob,) in enumerate(blobs):
-        if blob and len(blob) > _HEADER.size:
-            _, schema, size, _ = _HEADER.unpack_from(blob)
-            layout, payload = layouts.get(schema & 2**32 - 1), blob[_HEADER.size :][:size]
-            if layout and all(part.stop <= len(payload) for part in layout.values()):
-                values = {name: int.from_bytes(payload[part], "little") for name, part in layout.items()}
-                yield (
-                    row,
-                    {name: value for name, value in values.items() if name in (_ID, _SIZE) or value < 2**31},
-                )
+    return {schema: layout for schema, layout in schemas.items() if _ID in layout}
 
 
-def _group_ends(calls: dict[int, _Call], rows: Rows, texts: list[str], ids: np.ndarray) -> dict[int, _Call]:
-    """Grouped calls are launched by the outermost ncclGroupEnd. It takes what they agree on."""
-    depths = np.array([{"ncclGroupStart": 1, "ncclGroupEnd": -1}.get(text, 0) for text in texts])[rows.name]
-    wanted = np.union1d(np.flatnonzero(depths), np.array(list(calls), np.int64))
-    ends, depth, grouped = {}, defaultdict[int, int](int), defaultdict[int, list[_Call]](list)
-    for row in wanted[np.argsort(rows.start_ns[wanted], kind="stable")].tolist():
-        thread = int(ids[row])
-        depth[thread] = max(depth[thread] + int(depths[row]), 0)
-        if depth[thread] and row in calls:
-            grouped[thread].append(calls[row])
-        elif not depth[thread] and len({call.communicator for call in grouped.get(thread, ())}) == 1:
-            own = grouped[thread]
-            size = max(sum(call.size for call in own if call.receives == way) for way in (False, True))
-            ends[row] = _Call(
-                own[0].communicator, size, own[0].peer if len({c.peer for c in own}) == 1 else -1
-            )
-        if not depth[thread]:
-            grouped.pop(thread, None)
-    return ends
+def _fields(blob: bytes | None, layouts: dict[int, dict[str, slice]]) -> dict[str, int]:
+    if not blob or len(blob) <= _HEADER.size:
+        return {}
+    _, schema, size, _ = _HEADER.unpack_from(blob)
+    layout, payload = layouts.get(schema & 2**32 - 1), blob[_HEADER.size :][:size]
+    if not layout or any(part.stop > len(payload) for part in layout.values()):
+        return {}
+    values = {name: int.from_bytes(payload[part], "little") for name, part in layout.items()}
+    return {name: value for name, value in values.items() if name in (_ID, _SIZE) or value < 2**31}
+
+
+def _agreed(group: list[_Call]) -> _Call | None:
+    """None unless they have one communicator."""
+    if len({call.communicator for call in group}) != 1:
+        return None
+    size = max(sum(call.size for call in group if call.receives == way) for way in (False, True))
+    return _Call(
+        group[0].communicator, size, group[0].peer if len({call.peer for call in group}) == 1 else -1
+    )

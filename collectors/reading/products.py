@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitterscope.collectors.reading.launches import launching_calls
-from jitterscope.collectors.reading.nesting import innermost
+from jitterscope.collectors.reading.launches import Launches
 from jitterscope.collectors.reading.timeline import Category, Rows, groups
+from jitterscope.events.table import Ints
 
 FIRST_MATRIX = {
     "aten::mm": 0,
@@ -20,13 +20,18 @@ FIRST_MATRIX = {
     "aten::_addmm_activation": 1,
 }
 """For each operator, the place of its first matrix among its inputs. The second follows it."""
+_MIXER = 0x5851_F42D_4C95_7F2D
+"""A large odd number, by which a start and a thread make one key."""
 
 
 class Products(NamedTuple):
     """Of an operator's calls with known shapes."""
 
-    flops: float
-    kernel_ns: int
+    flops: float = 0
+    kernel_ns: int = 0
+
+    def joined(self, other: "Products") -> "Products":
+        return Products(self.flops + other.flops, self.kernel_ns + other.kernel_ns)
 
 
 def flops(operator: str, shapes: object) -> float:
@@ -43,19 +48,23 @@ def flops(operator: str, shapes: object) -> float:
     return 0.0
 
 
-def products_of(work: Rows, calls: Rows, ranges: Rows, names: Sequence[str]) -> dict[str, Products]:
-    """By operator. A range's `value` is its flops, which count only if a kernel of it was recorded."""
-    if "value" not in ranges.given:
-        return {}
-    ranges = ranges[ranges.value > 0]
-    work = work[np.isin(work.operator, np.unique(ranges.name)) & (work.category < Category.COPY)]
-    call = launching_calls(work, calls)
-    work, call = work[call >= 0], call[call >= 0]
-    around = innermost(ranges, calls.thread[call], calls.start_ns[call])
-    work, around = work[around >= 0], around[around >= 0]
-    return {
-        names[code]: Products(
-            float(ranges.value[np.unique(around[own])].sum()), int(work.duration_ns[own].sum())
-        )
-        for code, own in groups(work.operator)
-    }
+class ProductSums:
+    """A range's `value` is its flops, which count once, and only if a kernel of it was recorded."""
+
+    def __init__(self) -> None:
+        self.by_operator: dict[str, Products] = {}
+        self._counted: dict[int, Ints] = {}
+        """By operator, the keys of its ranges in the latest piece, as their kernels may go on in the next."""
+
+    def add(self, work: Rows, launches: Launches, names: Sequence[str]) -> None:
+        if "value" not in launches.ranges.given:
+            return
+        ranges = launches.ranges[launches.ranges.value > 0]
+        wanted = np.isin(work.operator, np.unique(ranges.name)) & (work.category < Category.COPY)
+        rows, around = launches.inside(ranges, wanted)
+        for code, own in groups(work.operator[rows]):
+            keys, first = np.unique(around.start_ns[own] + around.thread[own] * _MIXER, return_index=True)
+            fresh = first[~np.isin(keys, self._counted.get(code, keys[:0]))]
+            self._counted[code] = keys
+            found = Products(float(around.value[own][fresh].sum()), int(work.duration_ns[rows[own]].sum()))
+            self.by_operator[names[code]] = found.joined(self.by_operator.get(names[code], Products()))

@@ -29,7 +29,7 @@ def rank_in_name(path: Path) -> int | None:
 
 def number(processes: Sequence[Process], losses: Losses) -> list[Process]:
     """Sets each one's rank, and leaves out those that were given twice. Telemetry may stay without one."""
-    working = Counter(process.path for process in processes if process.outline.rows)
+    working = Counter(process.path for process in processes if process.work)
     for process in processes:
         rank = process.about.rank
         if rank is None and working[process.path] <= 1:
@@ -46,8 +46,8 @@ def _distinct(processes: Sequence[Process], losses: Losses) -> list[Process]:
     by_content: dict[str, Process] = {}
     by_work: dict[tuple[int, ...], list[Process]] = defaultdict(list)
     repeats: dict[Path, Path] = {}
-    for process in sorted(processes, key=lambda process: not process.outline.launched):
-        first, work = by_content.get(process.content), process.outline
+    for process in sorted(processes, key=lambda process: "launch_ns" not in process.work.outline.columns):
+        first, work = by_content.get(process.content), process.work.outline
         if first is None and work.rows > 1:
             alike = by_work[work.rows, work.duration_ns, work.last_start_ns - work.first_start_ns]
             first = next((other for other in alike if _same_recording(process, other)), None)
@@ -67,7 +67,10 @@ def _same_recording(one: Process, other: Process) -> bool:
         return one.rank == other.rank or min(one.rank, other.rank) < 0
     if one.rank < 0 or one.rank != other.rank or one.path == other.path:
         return False
-    return len({(p.about.host, p.outline.last_gpu, p.outline.first_start_ns) for p in (one, other)}) == 1
+    return (
+        len({(p.about.host, max(p.work.outline.gpus), p.work.outline.first_start_ns) for p in (one, other)})
+        == 1
+    )
 
 
 def _give_ranks(processes: Sequence[Process], working: Counter[Path], losses: Losses) -> None:
@@ -84,9 +87,7 @@ def _give_ranks(processes: Sequence[Process], working: Counter[Path], losses: Lo
             )
             place[path] += working[process.path] > 1  # a lone worker's helper processes share its rank
     alone = len({worker[:2] for worker in workers}) == 1 and taken == {-1}
-    in_turn = sorted(
-        workers, key=lambda key: (not any(process.outline.rows for process in workers[key]), key)
-    )
+    in_turn = sorted(workers, key=lambda key: (not any(process.work for process in workers[key]), key))
     for worker, rank in zip(in_turn, free, strict=False):
         for process in workers[worker]:
             process.rank = rank

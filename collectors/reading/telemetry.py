@@ -8,6 +8,7 @@ import numpy as np
 
 from jitterscope.collectors.reading.process import Process
 from jitterscope.collectors.reading.skips import Losses
+from jitterscope.collectors.reading.table import Table
 from jitterscope.collectors.reading.timeline import Gpu, Rows, groups
 from jitterscope.events.table import Ints
 
@@ -38,14 +39,18 @@ class Target:
         return np.maximum(np.maximum(self.start_ns - time_ns, time_ns - self.end_ns), 0)
 
 
-def targets_of(process: Process) -> Iterator[tuple[Target, Rows]]:
+def targets_of(process: Process) -> Iterator[tuple[Target, Table]]:
     """Each GPU with its work. Work that names no GPU is on the only one that there is."""
-    work = process.work
-    named = work.gpu[work.gpu >= 0]
-    alone = len(named) and named.min() == named.max()
-    for index, own in [(int(named[0]), slice(None))] if alone else groups(work.gpu):
-        rows = work[own]
-        yield Target(process, index, int(rows.start_ns.min()), int(rows.end_ns.max())), rows
+    work, gpus = process.work, process.work.outline.gpus
+    if len(gpus - {-1}) > 1:
+        by_gpu = {index: Table(work.spool) for index in sorted(gpus)}
+        for rows in work:
+            for index, own in groups(rows.gpu):
+                by_gpu[index].add(rows[own])
+    else:
+        by_gpu = {max(gpus): work} if gpus else {}
+    for index, table in by_gpu.items():
+        yield Target(process, index, table.outline.first_start_ns, table.outline.end_ns), table
 
 
 def place(

@@ -1,6 +1,7 @@
 """The one schema that every reader ends in."""
 
 import ctypes
+import itertools
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from jitterscope.events.table import MAX_TIME_NS, NO_TIME, Floats, Ints, Mask
 
 if TYPE_CHECKING:
-    from jitterscope.collectors.reading.spool import Blocks
+    from jitterscope.collectors.reading.table import Table
 
 MAX_NAME_CHARS = 2**16
 
@@ -69,6 +70,7 @@ COLUMNS: dict[str, tuple[type[np.generic], int]] = {  # name: (type, value when 
     "context": (np.int64, -1),
     "prefill": (np.int32, -1),
 }
+_DEFAULTS = {column: np.asarray(default, dtype) for column, (dtype, default) in COLUMNS.items()}
 
 
 class Rows:
@@ -122,15 +124,23 @@ class Rows:
     def __getattr__(self, column: str) -> NDArray[Any]:
         if column not in COLUMNS:
             raise AttributeError(column)
-        dtype, default = COLUMNS[column]
-        values = self.given.get(column, np.asarray(default, dtype))
+        values = self.stored(column)
         return values if values.ndim else np.broadcast_to(values, len(self))
+
+    def stored(self, column: str) -> NDArray[Any]:
+        """The column, or the one value that stands for it."""
+        return self.given.get(column, _DEFAULTS[column])
+
+    def only(self, *columns: str) -> "Rows":
+        return Rows(**{column: self.stored(column) for column in columns})
 
     def __len__(self) -> int:
         return len(self.given["start_ns"])
 
     def __getitem__(self, rows: slice | Mask | Ints) -> "Rows":
-        return Rows(**{column: v[rows] if v.ndim else v for column, v in self.given.items()})
+        part = Rows()
+        part.given = {column: v[rows] if v.ndim else v for column, v in self.given.items()}
+        return part
 
     def keep(self, rows: Mask | Ints) -> None:
         """Selects in place, a column at a time, so that a large table is never held twice."""
@@ -165,13 +175,13 @@ class Rows:
         for column in reversed(COLUMNS):  # start_ns gives the length, so it goes last
             if not any(column in part.given for part in parts):
                 continue
-            pieces = [getattr(part, column) for part in parts]
-            single = column != "start_ns" and all(not p.strides[0] and p[0] == pieces[0][0] for p in pieces)
-            whole.given[column] = np.asarray(pieces[0][0]) if single else np.concatenate(pieces)
+            first = parts[0].stored(column)
+            single = all(not (own := part.stored(column)).ndim and own == first for part in parts)
+            whole.given[column] = first if single else np.concatenate([getattr(p, column) for p in parts])
             for part in parts:
                 part.given.pop(column, None)
             if whole.given[column].size > 2**20:
-                del pieces
+                del first
                 _return_memory()
         return whole
 
@@ -242,8 +252,12 @@ class Timeline:
     versions: dict[str, str] = field(default_factory=dict)
     rank_advice: str = ""
     """If a file of this format ought to give its rank, how to make it."""
-    spooled: "Blocks | None" = None
-    """All its GPU work, if that was too much for `rows`. It has no correlations."""
+    tables: "dict[int, Table]" = field(default_factory=dict)
+    """The rows that have been moved out of `rows`, by `sorting.Use`."""
+
+    def pieces(self) -> Iterator[Rows]:
+        """All its rows so far, wherever they are."""
+        return itertools.chain(*self.tables.values(), self.rows)
 
 
 def groups(keys: NDArray[Any]) -> Iterator[tuple[int, slice | Ints]]:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import msgspec
 
+from jitterscope.collectors.reading.spool import SpoolError
 from jitterscope.events import codec
 from jitterscope.events.capture import batches
 from jitterscope.events.errors import InputError
@@ -41,12 +42,18 @@ class Note(msgspec.Struct, tag=True):
     warning: str
 
 
+class _Failed(msgspec.Struct, tag=True):
+    """For want of memory or disk, which is no fault of the files."""
+
+    reason: str
+
+
 Message = bytes | Note | Bad | Skipped
 """Bytes are an encoded batch."""
 
 
 async def read(files: list[Path], job: str, comm_patterns: tuple[str, ...]) -> AsyncGenerator[Message]:
-    """The files as one run. Close it to end the process early. Raises OSError if the process dies."""
+    """The files as one run. Close it to end the process early. Raises OSError if the process dies, or lacks room."""
     pipe = asyncio.subprocess.PIPE
     child = await asyncio.create_subprocess_exec(
         sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, start_new_session=True
@@ -58,7 +65,10 @@ async def read(files: list[Path], job: str, comm_patterns: tuple[str, ...]) -> A
         with suppress(asyncio.IncompleteReadError):
             while True:
                 size = int.from_bytes(await child.stdout.readexactly(4))
-                yield msgspec.msgpack.decode(await child.stdout.readexactly(size), type=Message)
+                message = msgspec.msgpack.decode(await child.stdout.readexactly(size), type=Message | _Failed)
+                if isinstance(message, _Failed):
+                    raise ChildProcessError(message.reason)
+                yield message
         if status := await child.wait():
             cause = f"was ended by signal {-status}" if status < 0 else "failed"
             hint = ", perhaps for its memory" if status == -signal.SIGKILL else ""
@@ -70,12 +80,23 @@ async def read(files: list[Path], job: str, comm_patterns: tuple[str, ...]) -> A
             await child.communicate()
 
 
-def _messages(request: _Request) -> Iterator[Message]:
+def _messages(request: _Request) -> Iterator[Message | _Failed]:
+    try:
+        yield from _read(request)
+    except SpoolError as error:
+        yield _Failed(_text(error))
+    except MemoryError:
+        yield _Failed("the process that read them ran out of memory")
+
+
+def _read(request: _Request) -> Iterator[Message]:
     from jitterscope.collectors.files import load
 
     paths = [Path(os.fsdecode(name)) for name in request.files]
     try:
-        recording = load(paths, request.job, comm_patterns=request.comm_patterns)
+        recording = load(paths, request.job, comm_patterns=request.comm_patterns, spooling=True)
+    except SpoolError:
+        raise
     except InputError as error:
         yield Bad(list(range(len(paths))), _text(error))
         return
