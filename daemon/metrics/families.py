@@ -5,6 +5,7 @@ prometheus_client makes several objects for each sample and checks each label's 
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 Rows = Mapping[Any, float | None]
@@ -38,16 +39,19 @@ def _head(name: str, documentation: str, kind: str) -> str:
 
 
 def _lines(name: str, labels: str, rows: Rows) -> Iterator[str]:
-    """Labels are in alphabetical order. Python's `inf` and `nan` are words that Prometheus reads."""
-    pairs = ",".join(f'{label}="{{{place}}}"' for label, place in sorted(_places(labels)))
-    series = (f"jitterscope_{name}{{{{{pairs}}}}}" if pairs else f"jitterscope_{name}").format
-    for key, value in rows.items():
-        if value is not None:
-            yield f"{series(*map(_escaped, key if isinstance(key, tuple) else (key,)))} {float(value)!r}\n"
+    """Labels are in alphabetical order. Python's `inf` and `nan` are words that Prometheus reads.
 
-
-def _places(labels: str) -> Iterator[tuple[str, int]]:
-    return ((label, place) for place, label in enumerate(labels.split()))
+    It works a column at a time, so that no Python runs for each line.
+    """
+    if None in rows.values():
+        rows = {key: value for key, value in rows.items() if value is not None}
+    names = labels.split()
+    columns = zip(names, zip(*rows, strict=True) if len(names) > 1 else [rows], strict=False)
+    escaped = [map(_escaped, column) for _, column in sorted(columns, key=itemgetter(0))]
+    pairs = ",".join(f'{label}="%s"' for label in sorted(names))
+    line = f"jitterscope_{name}{{{pairs}}} %r\n" if pairs else f"jitterscope_{name} %r\n"
+    figures: Any = rows.values()
+    return map(line.__mod__, zip(*escaped, map(float, figures), strict=True))
 
 
 @lru_cache(2**16)
