@@ -4,6 +4,7 @@ It sends in real time, as ticks decide which batches are joined. The figures are
 """
 
 import argparse
+import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ from jitterscope.collectors.simulator.cluster import Cluster
 from jitterscope.collectors.simulator.feeds import live, record
 from jitterscope.collectors.simulator.scenario import Scenario
 from jitterscope.daemon.embedded.store import Store
+from jitterscope.daemon.hosting.joining import JOIN_NS
 from jitterscope.daemon.kafka.access import Access
 from jitterscope.daemon.kafka.broker import Broker
 from jitterscope.daemon.sending.client import Client
@@ -33,6 +35,7 @@ from tests.daemon.serving import call, serve_process, total, until
 EVERY_S, GPUS_A_NODE = 0.75, 8
 WARM_TURNS = 40
 """Until each job has its baseline."""
+_SCRAPES = 3
 SCENARIO = Scenario(ranks=1, layers=15, compute_ns=200e6)
 """About 600 kernels in 0.75 s."""
 
@@ -77,10 +80,11 @@ def over_http(url: str, stack: ExitStack) -> Callable[[str, bytes], object]:
 
 
 def over_kafka(access: Access, stack: ExitStack) -> Callable[[str, bytes], object]:
+    """It waits for the broker as an agent does, or the figures would leave out what was not yet sent."""
     from kafka import KafkaProducer
 
     producer = stack.enter_context(closing(KafkaProducer(**access.client_options(), batch_size=1)))
-    return lambda route, data: producer.send(f"{access.prefix}-events", data, route.encode())
+    return lambda route, data: producer.send(f"{access.prefix}-events", data, route.encode()).get(120)
 
 
 def without_a_transport(jobs: int = 4, turns: int = 80) -> None:
@@ -106,7 +110,7 @@ def without_a_transport(jobs: int = 4, turns: int = 80) -> None:
 
 def measure(jobs: int, turns: int, kafka: bool) -> bool:
     warm = WARM_TURNS
-    batches = [one for _, (one,) in islice(live(Cluster(SCENARIO), EVERY_S * 1e9), warm + turns)]
+    batches = [one for _, (one,) in islice(live(Cluster(SCENARIO), EVERY_S * 1e9), warm + turns + _SCRAPES)]
     kernels = [int(batch.events.are_kernels.sum()) for batch in batches]
     rounds = encoded([*batches, *heartbeats(batches[-1], 20)], jobs)
     capture, nodes = record(Cluster(SCENARIO), 500)[0], -(-jobs // GPUS_A_NODE)
@@ -132,18 +136,26 @@ def measure(jobs: int, turns: int, kafka: bool) -> bool:
         took_s, loop = time.monotonic() - began, per_event_rate(capture)
         until(lambda: call(f"{daemon.url}/metrics")[0] == 200)  # the first may come while the core is busy
         lag = total(daemon.url, "consumer_lag_records")
-        heartbeat_s = cost_s(lambda: play(rounds[warm + turns :], senders)) / 20 / jobs
+
+        def scrape_after(messages: Round) -> float:
+            """Each job has new steps. The core may finish its part after the answer, so a pause counts too."""
+            play([messages], senders)
+            time.sleep(JOIN_NS / 1e9 + 2)
+            scraping_s = cost_s(lambda: (call(f"{daemon.url}/metrics"), time.sleep(1)))
+            return scraping_s - min(cost_s(lambda: time.sleep(1)) for _ in range(2))
+
+        scrape_s = statistics.median(map(scrape_after, rounds[warm + turns :][:_SCRAPES]))
+        heartbeat_s = cost_s(lambda: play(rounds[len(batches) :], senders)) / 20 / jobs
         until(lambda: time.sleep(1) or total(daemon.url) == jobs * sum(kernels), 240)
-        scrape_s = min(cost_s(lambda: call(f"{daemon.url}/metrics")) for _ in range(5))
         lines = call(f"{daemon.url}/metrics")[2].count(b"\n")
         memory_mb = process.memory_info().rss / 1e6
-    size = sum(kernels[warm:]) / turns
+    size = sum(kernels[warm : warm + turns]) / turns
     met = [batch_s <= 0.75e-3, size / batch_s >= 4 * loop, scrape_s <= 0.2]
     print(
         f"{'Kafka worker' if kafka else 'embedded'}, {jobs} jobs, {size:.0f} kernels a batch, {memory_mb:.0f} MB"
     )
-    if took_s > 1.1 * turns * EVERY_S:
-        print("  it fell behind, so fewer batches were joined: try fewer --jobs, or an idle machine")
+    if took_s > 1.1 * turns * EVERY_S or lag > 2 * jobs:
+        print("  it fell behind, so these figures do not hold: try fewer --jobs, or an idle machine")
     print(f"  sent {turns * EVERY_S:.0f} s of batches in {took_s:.0f} s, and {lag:.0f} then waited in Kafka")
     print(
         f"  a batch      {batch_s * 1e3:.2f} ms ({verdict(met[0])} 0.75): {EVERY_S / batch_s:,.0f} GPUs a core"
