@@ -7,8 +7,10 @@ it would acknowledge a message whose outputs are not yet safe.
 import asyncio
 import logging
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
@@ -18,6 +20,7 @@ from faust.exceptions import ProducerSendError
 from faust.tables.manager import TableManager
 from faust.tables.recovery import Recovery
 from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
+from faust.types import TP
 from mode.threads import WorkerThread
 
 from jitterscope.daemon.kafka.access import Access
@@ -29,6 +32,8 @@ CHANGELOGS = {Topic.EVENTS: Topic.STAGE1, Topic.SUMMARIES: Topic.STAGE2}
 KAFKA_ERRORS = (errors.KafkaError, ProducerSendError, TimeoutError)
 _REQUEST_S = 10.0
 _LEAVE_S = 2.0
+_FETCH_BYTES, _FETCH_MS = 2**19, 100
+"""The broker answers a fetch once it has so much, or after so long. A fetch costs as much as several batches."""
 _FAUST_LOG = logging.getLogger("faust")  # or a subclass would log under our name
 
 
@@ -52,6 +57,7 @@ class Listener(Protocol):
 class App:
     def __init__(self, access: Access, partitions: int, session_s: float, listener: Listener) -> None:
         self.listener = listener
+        self.inputs = {topic.under(access.prefix) for topic in CHANGELOGS}
         self.thread: _Thread | None = None
         """The consumer's, once Faust has made it."""
         self.recovering_at = 0.0
@@ -65,7 +71,7 @@ class App:
             broker_heartbeat_interval=0.5,
             broker_request_timeout=max(session_s + 5, 20),
             broker_rebalance_timeout=max(session_s, 15),
-            broker_max_poll_records=64,
+            broker_max_poll_records=256,
             canonical_url="http://localhost",
             env_prefix="JITTERSCOPE_FAUST",  # or a BROKER_URL that is meant for another program would win
             key_serializer="raw",
@@ -76,7 +82,7 @@ class App:
             producer_max_request_size=MAX_MESSAGE_BYTES,
             producer_request_timeout=_REQUEST_S,
             store="memory://",
-            stream_buffer_maxsize=16,
+            stream_buffer_maxsize=2,
             stream_recovery_delay=0,
             stream_wait_empty=False,
             table_standby_replicas=0,
@@ -163,7 +169,8 @@ class App:
         async def agent(stream: Any) -> None:
             events: AsyncIterator[Any] = stream.noack().events()
             async for event in events:
-                await self.listener.on_message(topic, event.message)
+                for message in event.message.value:  # _Thread.getmany bundles them
+                    await self.listener.on_message(topic, message)
 
         async def on_changelog_event(event: object) -> None:
             self.recovering_at = time.monotonic()
@@ -282,8 +289,23 @@ class _Thread(AIOKafkaConsumerThread):
     def _create_consumer(self, loop: asyncio.AbstractEventLoop) -> Any:
         loop.set_exception_handler(log_loop_error)
         self.client = consumer = super()._create_consumer(loop)
-        consumer._fetch_max_wait_ms = 100  # Faust's 1.5 s on idle partitions would hold up the busy ones
+        consumer._fetch_min_bytes, consumer._fetch_max_wait_ms = _FETCH_BYTES, _FETCH_MS
         return consumer
+
+    async def getmany(self, active_partitions: Any, timeout: float) -> Any:
+        """Gives an agent all that was fetched for it as the value of one message.
+
+        Faust spends more on passing a message to an agent than we do on a small batch.
+        """
+        app: Any = self.app
+        fetched = dict(await super().getmany(active_partitions, timeout))
+        bundles: dict[str, list[Any]] = defaultdict(list)
+        for partition in [one for one in fetched if one.topic in app.owner.inputs]:
+            bundles[partition.topic] += fetched.pop(partition)
+        for messages in filter(None, bundles.values()):
+            last = messages[-1]
+            fetched[TP(last.topic, last.partition)] = [replace(last, value=messages)]
+        return fetched
 
     def refusal(self) -> Exception | None:
         """aiokafka leaves the group alone until a poll has taken this error. Faust's polls go past it."""

@@ -20,6 +20,8 @@ from jitterscope.events.errors import InputError, SchemaError
 
 log = logging.getLogger(__name__)
 
+_TURN_S = 0.005
+
 
 class OwnedPartitions:
     """The Faust app's Listener."""
@@ -41,7 +43,7 @@ class OwnedPartitions:
         self.changed = asyncio.Event()
         self.fed_at = time.monotonic()
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._free_at = 0.0
+        self._free_at = self._yield_at = 0.0
         self._announced: set[int] | None = None
 
     def exportable(self, *topics: Topic) -> list[Partition[Any]]:
@@ -96,7 +98,9 @@ class OwnedPartitions:
 
     async def on_message(self, topic: Topic, message: Any) -> None:
         await self.outbox.room()
-        await asyncio.sleep(0)  # a backlog must not starve the checkpoints and the lease
+        if time.monotonic() > self._yield_at:  # a backlog must not starve the checkpoints and the lease
+            await asyncio.sleep(0)
+            self._yield_at = time.monotonic() + _TURN_S
         if (partition := self.held.get((topic, message.partition))) and not self.failure.done():
             try:
                 self.outbox.put(partition, partition.feed(message.offset, message.key, message.value or b""))

@@ -138,8 +138,8 @@ class Partition(Generic[S]):
         )
 
     def wants_checkpoint(self, saving_s: float) -> bool:
-        """`saving_s` is the cost of saving all the worker's partitions, which may take a twentieth of its time."""
-        pause_s = max(_BUSY_S if self._busy else _IDLE_S, 20 * saving_s)
+        """`saving_s` is the cost of saving all the worker's partitions, which may take a fortieth of its time."""
+        pause_s = max(_BUSY_S if self._busy else _IDLE_S, 40 * saving_s)
         due = time.monotonic() - self._saved_at >= pause_s
         return self.offset > self.saved_offset and (due or self._unsaved_bytes > _MAX_UNSAVED_BYTES)
 

@@ -51,13 +51,13 @@ class Publisher:
     async def _publish(
         self, compacted: CompactedTopic[Any], wanted: Callable[[Stage2], dict[bytes, bytes]]
     ) -> tuple[float, int]:
-        """Returns a pause that keeps this to a twentieth of the time, and the bytes written."""
+        """Returns a pause that keeps this to a fortieth of the time, and the bytes written."""
         began, changes = time.thread_time(), []
         for one in self._owned.exportable(Topic.SUMMARIES) if self._cluster.whole else []:
             if self._unchanged_at.get((compacted.topic, one.number)) != one.offset:
                 changes += (own := list(compacted.changes(one.number, one.offset, wanted(one.core.stage))))
                 self._unchanged_at[compacted.topic, one.number] = -1 if own else one.offset
-        pause_s = 20 * (time.thread_time() - began)
+        pause_s = 40 * (time.thread_time() - began)
         await asyncio.gather(*(self._write(compacted, *change) for change in changes))
         return pause_s, sum(len(value or b"") for _, value, _ in changes)
 

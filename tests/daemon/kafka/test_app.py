@@ -33,6 +33,7 @@ PRIVATE = {
     "_closed": kafka.KafkaAdminClient,
     "_coordinator": aiokafka.AIOKafkaConsumer,
     "_fetch_max_wait_ms": aiokafka.AIOKafkaConsumer,
+    "_fetch_min_bytes": aiokafka.AIOKafkaConsumer,
     "_method_queue": driver.AIOKafkaConsumerThread,
     "_pending_exception": GroupCoordinator,
     "_producer": driver.Producer,
