@@ -14,7 +14,7 @@ from jitterscope.collectors.cupti.ring import BadRingError, Phase, Ring
 from jitterscope.collectors.telemetry.sampler import Sampler
 from jitterscope.daemon.agent.claim import FolderClaim
 from jitterscope.daemon.agent.ring_shipper import Counts, RingShipper
-from jitterscope.daemon.sending.client import RefusedError
+from jitterscope.daemon.sending.patience import RefusedError
 from jitterscope.daemon.sending.sender import Sender
 from jitterscope.events.errors import FutureVersionError, InputError
 from jitterscope.events.kinds import COMM_PATTERNS

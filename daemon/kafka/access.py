@@ -15,7 +15,7 @@ from aiokafka.protocol.metadata import MetadataRequest
 
 from jitterscope.daemon.messages import KAFKA_LIBRARIES
 from jitterscope.daemon.security import client_tls, read_secret
-from jitterscope.daemon.sending.client import UnreachableError
+from jitterscope.daemon.sending.patience import UnreachableError
 from jitterscope.events.errors import InputError
 
 PASSWORD_VARIABLE = "JITTERSCOPE_KAFKA_PASSWORD"

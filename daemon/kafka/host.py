@@ -26,7 +26,7 @@ from jitterscope.daemon.kafka.partition import Partition
 from jitterscope.daemon.kafka.splitting import split
 from jitterscope.daemon.kafka.topics import MAX_VALUE_BYTES, PORTABLE_VALUE_BYTES, Topic
 from jitterscope.daemon.kafka.worker import Worker
-from jitterscope.daemon.sending.client import UnreachableError
+from jitterscope.daemon.sending.patience import UnreachableError
 from jitterscope.events.codec import unpack
 from jitterscope.events.errors import InputError
 from jitterscope.events.records import Accept

@@ -11,7 +11,7 @@ from aiokafka import TopicPartition, errors
 from jitterscope.daemon.kafka import wire
 from jitterscope.daemon.kafka.access import Access
 from jitterscope.daemon.kafka.topics import Topic
-from jitterscope.daemon.sending.client import RefusedError
+from jitterscope.daemon.sending.patience import RefusedError
 from jitterscope.events.errors import InputError
 
 _PROGRESS = msgspec.msgpack.Decoder(wire.Progress)

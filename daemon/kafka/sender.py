@@ -1,6 +1,5 @@
 """Sends batches to the events topic."""
 
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +13,7 @@ from jitterscope.daemon.kafka.access import Access
 from jitterscope.daemon.kafka.receipt import Receipt
 from jitterscope.daemon.kafka.splitting import split
 from jitterscope.daemon.kafka.topics import MAX_MESSAGE_BYTES, MAX_VALUE_BYTES, Layout, Topic
-from jitterscope.daemon.sending.client import RefusedError, UnreachableError
+from jitterscope.daemon.sending.patience import Patience, RefusedError, UnreachableError
 from jitterscope.events.records import Batch
 
 _MAX_PENDING_BYTES = 32 * 2**20
@@ -49,9 +48,7 @@ class KafkaSender:
         self._access = access
         self._topic = Topic.EVENTS.under(access.prefix)
         self._create_topics = create_topics
-        self._patience_s = patience_s
-        self._on_wait = on_wait
-        self._interrupted = threading.Event()
+        self._patience = Patience(patience_s, on_wait)
         self._producer: Any = None
         self._partitions = 0
         self.made_topics = False
@@ -88,10 +85,10 @@ class KafkaSender:
     def confirm(self, job: str) -> bool:
         """After `flush`: whether the workers say that they have taken the job. Raises RefusedError."""
         receipt = Receipt(job, self._ends, topics.partition_of(job, self._partitions), self._since_ms)
-        return receipt.wait(self._access, self._patience_s)
+        return receipt.wait(self._access, self._patience.seconds)
 
     def interrupt(self) -> None:
-        self._interrupted.set()
+        self._patience.interrupted.set()
 
     def close(self) -> None:
         if self._producer:
@@ -99,12 +96,11 @@ class KafkaSender:
         self._producer = None
 
     def _persist(self, attempt: Callable[[], None]) -> None:
-        deadline, tries = time.monotonic() + self._patience_s, 0
-        while True:
+        def connected() -> None:
             try:
                 if not self._producer:
                     self._connect()
-                return attempt()
+                attempt()
             except (
                 errors.AuthorizationError,
                 errors.MessageSizeTooLargeError,
@@ -114,16 +110,13 @@ class KafkaSender:
                 self._pending.clear()
                 raise RefusedError(f"{self.url} refused a batch: {error}", 403) from None
             except errors.KafkaError as error:
-                reason = f"cannot write to {self.url}: {error}"
-            except UnreachableError as error:
-                reason = str(error)
-            self.close()
-            left_s = deadline - time.monotonic()
-            if left_s > 0 and not tries:
-                self._on_wait(reason)
-            if left_s <= 0 or self._interrupted.wait(min(0.1 * 2 ** min(tries, 4), left_s)):
-                raise UnreachableError(reason)
-            tries += 1
+                self.close()
+                raise UnreachableError(f"cannot write to {self.url}: {error}") from None
+            except UnreachableError:
+                self.close()
+                raise
+
+        self._patience.persist(connected)
 
     def _connect(self) -> None:
         self._partitions = topics.count_partitions(self._access)
@@ -156,7 +149,9 @@ class KafkaSender:
             while not pending.future.is_done:
                 with suppress(errors.KafkaTimeoutError):
                     pending.future.get(_POLL_S)
-                if not pending.future.is_done and (self._interrupted.is_set() or time.monotonic() > deadline):
+                if not pending.future.is_done and (
+                    self._patience.interrupted.is_set() or time.monotonic() > deadline
+                ):
                     raise UnreachableError(f"cannot write to {self.url}: the broker does not answer")
             stored = pending.future.get()
             self._ends[partition] = stored.offset + 1

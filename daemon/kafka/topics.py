@@ -14,7 +14,7 @@ from kafka.partitioner import murmur2
 
 from jitterscope.daemon.history.retention import Retention
 from jitterscope.daemon.kafka.access import Access
-from jitterscope.daemon.sending.client import UnreachableError
+from jitterscope.daemon.sending.patience import UnreachableError
 from jitterscope.events.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -2,8 +2,6 @@
 
 import http.client
 import ssl
-import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -12,24 +10,14 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from jitterscope.daemon.security import client_tls, read_token
+from jitterscope.daemon.sending.patience import Patience, RefusedError, UnreachableError
 from jitterscope.events.errors import InputError
 
+__all__ = ["Client", "RefusedError", "UnreachableError"]
+
 _TIMEOUT_S = 30.0
-_MAX_PAUSE_S = 2.0
 _PASSING = {408, 502, 503, 504}
 _NOT_TLS = {"WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"}
-
-
-class UnreachableError(InputError):
-    """The daemon was away or busy for as long as we would wait. The same request may succeed later."""
-
-
-class RefusedError(InputError):
-    """The daemon answered, and the answer was no."""
-
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class _Problem(msgspec.Struct):
@@ -53,53 +41,36 @@ class Client:
         timeout_s = min(max(patience_s, 5.0), _TIMEOUT_S) if patience_s else _TIMEOUT_S
         self._connection, self._prefix = _connection(self.url, tls_ca, timeout_s)
         self._headers = {"Authorization": f"Bearer {read_token(token_file)}"} if token_file else {}
-        self._patience_s = patience_s
-        self._on_wait = on_wait
-        self._interrupted = threading.Event()
+        self._patience = Patience(patience_s, on_wait)
 
     def request(
         self, method: str, path: str, body: bytes | None = None, content_type: str = "", expect: int = 200
     ) -> bytes:
         """The answer's body. Raises UnreachableError or RefusedError. Every route is safe to repeat."""
         headers = self._headers | ({"Content-Type": content_type} if content_type else {})
-        deadline, tries = time.monotonic() + self._patience_s, 0
-        while True:
-            pause_s = 0.05 * 2 ** min(tries, 10)
-            try:
-                response, answer = self._exchange(method, path, body, headers)
-            except ssl.SSLCertVerificationError as error:
-                raise InputError(
-                    f"the certificate of {self.url} is not trusted: {error.verify_message}; "
-                    "check the host's name, or give the certificate's authority with --tls-ca"
-                ) from None
-            except (OSError, http.client.HTTPException) as error:
-                if isinstance(error, ssl.SSLError) and error.reason in _NOT_TLS:
-                    raise InputError(f"{self.url} does not speak TLS; try http://") from None
-                reason = f"cannot reach {self.url}: {getattr(error, 'strerror', None) or error}"
-                hint = "; check the address, and that `jitterscope serve` runs there"
-                if isinstance(error, ConnectionResetError) and self.url.startswith("http:"):
-                    hint += " (with TLS, the address begins with https://)"
-            else:
-                if response.status == expect:
-                    return answer
-                reason, hint = f"{self.url} answered {response.status}: {_explain(response, answer)}", ""
-                if response.status not in _PASSING:
-                    raise RefusedError(reason, response.status)
-                with suppress(ValueError):
-                    pause_s = max(pause_s, int(response.getheader("Retry-After", "")))
-            left_s = deadline - time.monotonic()
-            if left_s > 0 and not tries:
-                self._on_wait(reason)
-            if left_s <= 0 or self._interrupted.wait(min(pause_s, _MAX_PAUSE_S, left_s)):
-                raise UnreachableError(reason + hint)
-            tries += 1
+        return self._patience.persist(lambda: self._attempt(method, path, body, headers, expect))
 
     def interrupt(self) -> None:
         """From any thread: repeat no request from now on."""
-        self._interrupted.set()
+        self._patience.interrupted.set()
 
     def close(self) -> None:
         self._connection.close()
+
+    def _attempt(
+        self, method: str, path: str, body: bytes | None, headers: dict[str, str], expect: int
+    ) -> bytes:
+        try:
+            response, answer = self._exchange(method, path, body, headers)
+        except (OSError, http.client.HTTPException) as error:
+            raise _failure(self.url, error) from None
+        if response.status == expect:
+            return answer
+        reason = f"{self.url} answered {response.status}: {_explain(response, answer)}"
+        if response.status not in _PASSING:
+            raise RefusedError(reason, response.status)
+        wait = response.getheader("Retry-After", "")
+        raise UnreachableError(reason, retry_after_s=int(wait) if wait.isdecimal() else 0)
 
     def _exchange(
         self, method: str, path: str, body: bytes | None, headers: dict[str, str]
@@ -132,6 +103,20 @@ def _connection(url: str, tls_ca: Path | None, timeout_s: float) -> tuple[http.c
                 raise InputError(f"--tls-ca needs an address that begins with https://, not {url}")
             return http.client.HTTPConnection(host, parts.port or 80, timeout=timeout_s), prefix
     raise InputError(f"{url!r} is no daemon's address; write it like http://127.0.0.1:9470")
+
+
+def _failure(url: str, error: BaseException) -> InputError:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return InputError(
+            f"the certificate of {url} is not trusted: {error.verify_message}; "
+            "check the host's name, or give the certificate's authority with --tls-ca"
+        )
+    if isinstance(error, ssl.SSLError) and error.reason in _NOT_TLS:
+        return InputError(f"{url} does not speak TLS; try http://")
+    hint = "; check the address, and that `jitterscope serve` runs there"
+    if isinstance(error, ConnectionResetError) and url.startswith("http:"):
+        hint += " (with TLS, the address begins with https://)"
+    return UnreachableError(f"cannot reach {url}: {getattr(error, 'strerror', None) or error}", hint)
 
 
 def _explain(response: http.client.HTTPResponse, answer: bytes) -> str:
