@@ -1,13 +1,13 @@
 """A blocking client of the daemon's HTTP API."""
 
-import http.client
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote, urlsplit
 
 import msgspec
+import urllib3
+from urllib3.exceptions import HTTPError, InvalidHeader, ProtocolError, SSLError
 
 from jitterscope.daemon.security import client_tls, read_token
 from jitterscope.daemon.sending.patience import Patience, RefusedError, UnreachableError
@@ -39,7 +39,8 @@ class Client:
         """`on_wait` hears the reason when a request first has to be repeated."""
         self.url = (url if "://" in url else f"http://{url}").strip().rstrip("/")
         timeout_s = min(max(patience_s, 5.0), _TIMEOUT_S) if patience_s else _TIMEOUT_S
-        self._connection, self._prefix = _connection(self.url, tls_ca, timeout_s)
+        self._pool, self._prefix = _pool(self.url, tls_ca, timeout_s)
+        self._is_connected = False
         self._headers = {"Authorization": f"Bearer {read_token(token_file)}"} if token_file else {}
         self._patience = Patience(patience_s, on_wait)
 
@@ -55,57 +56,59 @@ class Client:
         self._patience.interrupted.set()
 
     def close(self) -> None:
-        self._connection.close()
+        self._pool.close()
 
     def _attempt(
         self, method: str, path: str, body: bytes | None, headers: dict[str, str], expect: int
     ) -> bytes:
         try:
-            response, answer = self._exchange(method, path, body, headers)
-        except (OSError, http.client.HTTPException) as error:
+            response = self._exchange(method, path, body, headers)
+        except HTTPError as error:
             raise _failure(self.url, error) from None
         if response.status == expect:
-            return answer
-        reason = f"{self.url} answered {response.status}: {_explain(response, answer)}"
+            return response.data
+        reason = f"{self.url} answered {response.status}: {_explain(response)}"
         if response.status not in _PASSING:
             raise RefusedError(reason, response.status)
-        wait = response.getheader("Retry-After", "")
-        raise UnreachableError(reason, retry_after_s=int(wait) if wait.isdecimal() else 0)
+        with suppress(InvalidHeader, ValueError):
+            raise UnreachableError(reason, retry_after_s=urllib3.Retry().get_retry_after(response) or 0)
+        raise UnreachableError(reason)
 
     def _exchange(
         self, method: str, path: str, body: bytes | None, headers: dict[str, str]
-    ) -> tuple[http.client.HTTPResponse, bytes]:
-        reused = self._connection.sock is not None
+    ) -> urllib3.BaseHTTPResponse:
+        was_connected, self._is_connected = self._is_connected, False
         try:
-            self._connection.request(method, self._prefix + path, body, headers)
-            response = self._connection.getresponse()
-            return response, response.read()
-        except BaseException as error:
-            self._connection.close()
+            # A redirect is never followed, as the token would go with it.
+            response = self._pool.urlopen(
+                method, self._prefix + path, body, headers, redirect=False, decode_content=False
+            )
+        except (ProtocolError, SSLError):
+            if not was_connected:
+                raise
             # A server may close an idle connection at any time, and that is no outage.
-            if reused and isinstance(error, ConnectionError | ssl.SSLEOFError):
-                return self._exchange(method, path, body, headers)
-            raise
+            return self._exchange(method, path, body, headers)
+        self._is_connected = True
+        return response
 
 
-def _connection(url: str, tls_ca: Path | None, timeout_s: float) -> tuple[http.client.HTTPConnection, str]:
-    with suppress(ValueError, http.client.InvalidURL):
-        parts = urlsplit(url)
-        if parts.username is not None:
+def _pool(url: str, tls_ca: Path | None, timeout_s: float) -> tuple[urllib3.HTTPConnectionPool, str]:
+    """With the path before the routes. It connects directly, whatever proxy the environment names."""
+    with suppress(ValueError):
+        parts = urllib3.util.parse_url(url)
+        if parts.auth is not None:
             raise InputError("the daemon's address takes no user or password; use --token-file")
-        host, prefix = (parts.hostname or "").encode("idna").decode(), quote(parts.path, safe="/%")
-        if host and parts.scheme == "https":
-            context = client_tls(tls_ca)
-            secure = http.client.HTTPSConnection(host, parts.port or 443, timeout=timeout_s, context=context)
-            return secure, prefix
-        if host and parts.scheme == "http":
-            if tls_ca:
-                raise InputError(f"--tls-ca needs an address that begins with https://, not {url}")
-            return http.client.HTTPConnection(host, parts.port or 80, timeout=timeout_s), prefix
+        if parts.scheme == "http" and tls_ca:
+            raise InputError(f"--tls-ca needs an address that begins with https://, not {url}")
+        if parts.scheme in ("http", "https") and (parts.host or "").encode("idna"):
+            tls = {"ssl_context": client_tls(tls_ca)} if parts.scheme == "https" else {}
+            return urllib3.connection_from_url(url, timeout=timeout_s, retries=False, **tls), parts.path or ""
     raise InputError(f"{url!r} is no daemon's address; write it like http://127.0.0.1:9470")
 
 
 def _failure(url: str, error: BaseException) -> InputError:
+    while isinstance(error, HTTPError) and (cause := error.__cause__ or error.__context__):
+        error = cause
     if isinstance(error, ssl.SSLCertVerificationError):
         return InputError(
             f"the certificate of {url} is not trusted: {error.verify_message}; "
@@ -119,8 +122,10 @@ def _failure(url: str, error: BaseException) -> InputError:
     return UnreachableError(f"cannot reach {url}: {getattr(error, 'strerror', None) or error}", hint)
 
 
-def _explain(response: http.client.HTTPResponse, answer: bytes) -> str:
+def _explain(response: urllib3.BaseHTTPResponse) -> str:
     try:
-        return msgspec.json.decode(answer, type=_Problem).error
+        return msgspec.json.decode(response.data, type=_Problem).error
     except (msgspec.DecodeError, UnicodeError):
-        return response.reason + ("" if response.status in _PASSING else "; is it a jitterscope daemon?")
+        return (response.reason or "") + (
+            "" if response.status in _PASSING else "; is it a jitterscope daemon?"
+        )

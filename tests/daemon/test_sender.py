@@ -1,3 +1,4 @@
+import socket
 import threading
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -28,6 +29,8 @@ def answering(*statuses):
             if status := left.pop(0):
                 self.send_response_only(status)
                 self.send_header("Content-Length", "0")
+                self.send_header("Location", "/elsewhere")
+                self.send_header("Retry-After", "soon")
                 self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -52,11 +55,26 @@ def test_a_dropped_idle_connection_needs_no_patience():
     assert len(requests) == 2
 
 
-@pytest.mark.parametrize("status", [200, 302, 400, 404, 429])
+@pytest.mark.parametrize("status", [200, 302, 307, 400, 404, 429])
 def test_any_other_answer_is_a_refusal(status):
-    with answering(status) as (address, _), pytest.raises(RefusedError) as refusal:
+    with answering(status) as (address, requests), pytest.raises(RefusedError) as refusal:
         send(address, ONE)
-    assert refusal.value.status == status
+    assert (refusal.value.status, len(requests)) == (status, 1)
+
+
+def test_a_proxy_of_the_environment_is_not_used(monkeypatch):
+    with answering(204) as (address, requests), answering(204) as (proxy, proxied):
+        monkeypatch.setenv("http_proxy", f"http://{proxy}")
+        monkeypatch.setenv("no_proxy", "")
+        send(address, ONE)
+    assert (len(requests), proxied) == (1, [])
+
+
+def test_a_closed_port_is_explained_in_the_systems_words():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(UnreachableError, match=r"[0-9]: Connection refused; check the address"):
+            send(f"127.0.0.1:{unused.getsockname()[1]}", ONE, patience_s=0)
 
 
 def test_it_gives_up_when_patience_ends_or_it_is_interrupted():
