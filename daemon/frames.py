@@ -2,7 +2,6 @@
 
 import errno
 import os
-import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,15 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from jitterscope.events.errors import FutureVersionError
+from jitterscope.events.envelope import Envelope
 
 VERSION = 1
 
-_MAGIC = b"JSFR"
 # Magic, version, the payload's size and CRC-32, then a CRC-32 of those. Every version must keep this header:
 # its own checksum is what tells a later version from a flipped bit.
-_FIELDS = struct.Struct("<4sHQI")
-_HEADER_BYTES = _FIELDS.size + 4
+_ENVELOPE = Envelope(b"JSFR", "QI")
+_HEADER_BYTES = _ENVELOPE.size + 4
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ class Damage:
 
 
 def frame(payload: bytes) -> bytes:
-    fields = _FIELDS.pack(_MAGIC, VERSION, len(payload), zlib.crc32(payload))
+    fields = _ENVELOPE.head(VERSION, len(payload), zlib.crc32(payload))
     return fields + _checksum(fields) + payload
 
 
@@ -38,7 +36,7 @@ def read(path: Path) -> Iterator[bytes | Damage]:
     """Every payload that is whole, and the damage between them."""
     data = path.read_bytes()
     good = at = 0
-    while (at := data.find(_MAGIC, at)) >= 0:
+    while (at := data.find(_ENVELOPE.magic, at)) >= 0:
         payload = _payload_at(data, at, path)
         if payload is None:
             at += 1
@@ -66,10 +64,9 @@ def read_at(file: BinaryIO, offset: int, size: int) -> bytes:
 
 def read_next(file: BinaryIO, offset: int) -> tuple[bytes, int] | None:
     """The payload of the frame there and where the next begins, or None if no whole frame is there."""
-    header = os.pread(file.fileno(), _HEADER_BYTES, offset)
-    if header[_FIELDS.size :] != _checksum(header[: _FIELDS.size]):
+    if not (fields := _fields_at(os.pread(file.fileno(), _HEADER_BYTES, offset), 0, Path(file.name))):
         return None
-    size = _HEADER_BYTES + _FIELDS.unpack_from(header)[2]
+    size = _HEADER_BYTES + fields[1]
     payload = _payload_at(os.pread(file.fileno(), size, offset), 0, Path(file.name))
     return None if payload is None else (payload, offset + size)
 
@@ -101,12 +98,15 @@ def _checksum(fields: bytes) -> bytes:
     return zlib.crc32(fields).to_bytes(4, "little")
 
 
+def _fields_at(data: bytes, at: int, path: Path) -> tuple[int, ...] | None:
+    fields = data[at : at + _ENVELOPE.size]
+    is_whole = data[at + _ENVELOPE.size : at + _HEADER_BYTES] == _checksum(fields)
+    return _ENVELOPE.read_head(fields, str(path), VERSION) if is_whole else None
+
+
 def _payload_at(data: bytes, at: int, path: Path) -> bytes | None:
-    fields, begin = data[at : at + _FIELDS.size], at + _HEADER_BYTES
-    if data[at + _FIELDS.size : begin] != _checksum(fields):
+    if not (fields := _fields_at(data, at, path)):
         return None
-    _, version, size, checksum = _FIELDS.unpack(fields)
-    if version > VERSION:
-        raise FutureVersionError(str(path), version, VERSION)
-    payload = data[begin : begin + size]
+    _, size, checksum = fields
+    payload = data[at + _HEADER_BYTES : at + _HEADER_BYTES + size]
     return payload if len(payload) == size and zlib.crc32(payload) == checksum else None

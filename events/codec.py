@@ -3,17 +3,15 @@
 The format is in docs/architecture.md.
 """
 
-import struct
-import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
-from jitterscope.events.errors import FutureVersionError, InputError
+from jitterscope.events.envelope import ZstdEnvelope
+from jitterscope.events.errors import BadRecordError
 from jitterscope.events.kinds import Kind
 from jitterscope.events.records import Accept, Batch, Heartbeat, Members, Natural, Record, Tick, Time
 from jitterscope.events.source import Label, Source
@@ -34,8 +32,7 @@ CONTENT_TYPE = "application/vnd.jitterscope.batch"
 MAX_EVENTS = 2**17
 MAX_UNPACKED_BYTES = 32 * 2**20
 
-_MAGIC = b"JSCP"
-_ENVELOPE = struct.Struct("<4sHII")  # magic, version, unpacked size, CRC-32 of the packed body
+_ENVELOPE = ZstdEnvelope(b"JSCP", "II")
 _DELTA_CODED = ("start_ns", "record")
 _BOUNDS = {
     "duration_ns": (0, MAX_DURATION_NS),
@@ -51,10 +48,6 @@ _MATRIX_ORDER = tuple(dict.fromkeys([*_DELTA_CODED, "launch_ns", *_TYPES]))
 _STARTS = (NO_TIME + 1, MAX_TIME_NS - MAX_DURATION_NS)
 _BYTES = bytes(range(256))
 _NO_EVENTS = Events.of()
-
-
-class BadRecordError(InputError):
-    """The bytes are no valid record."""
 
 
 class _Column(msgspec.Struct, array_like=True):
@@ -102,9 +95,7 @@ _DECODER = msgspec.msgpack.Decoder(Packed | Tick | Accept)
 def encode(record: Record | Packed) -> bytes:
     flat = _flatten(record) if isinstance(record, Batch) else record
     version = VERSION if isinstance(flat, Packed) and len(flat.columns) > len(COLUMNS) else 1
-    body = msgspec.msgpack.encode(flat)
-    packed: bytes = pa.compress(body, "zstd", asbytes=True)
-    return _ENVELOPE.pack(_MAGIC, version, len(body), zlib.crc32(packed)) + packed
+    return _ENVELOPE.pack(version, msgspec.msgpack.encode(flat))
 
 
 def decode(data: bytes) -> Record:
@@ -115,19 +106,10 @@ def decode(data: bytes) -> Record:
 
 def read(data: bytes) -> Packed | Tick | Accept:
     """Checks all that `decode` does, and leaves a batch's rows packed."""
-    if len(data) < _ENVELOPE.size or not data.startswith(_MAGIC):
-        raise BadRecordError("not a jitterscope record")
-    _, version, size, checksum = _ENVELOPE.unpack_from(data)
-    if version > VERSION:
-        raise FutureVersionError("the record", version, VERSION)
-    if size > MAX_UNPACKED_BYTES:
-        raise BadRecordError(f"the record unpacks to {size} bytes, over the limit of {MAX_UNPACKED_BYTES}")
-    packed = memoryview(data)[_ENVELOPE.size :]
-    if not version or zlib.crc32(packed) != checksum:
-        raise BadRecordError("the record is cut short or corrupt: its checksum is wrong")
+    _, body = _ENVELOPE.unpack(data, "the record", VERSION, MAX_UNPACKED_BYTES)
     try:
-        record: Packed | Tick | Accept = _DECODER.decode(pa.decompress(packed, size, "zstd"))
-    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+        record: Packed | Tick | Accept = _DECODER.decode(body)
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise BadRecordError(f"the record is malformed: {error}") from None
     if isinstance(record, Packed):
         _check_batch(record)

@@ -5,6 +5,10 @@ class InputError(Exception):
     """Bad input or usage. The message names the thing, the cause and what to do; commands exit 2."""
 
 
+class BadRecordError(InputError):
+    """The bytes are no valid record, message or state."""
+
+
 class SchemaError(InputError):
     """Data that is whole, in a form that this release does not know. Whoever meets it must leave it untouched."""
 

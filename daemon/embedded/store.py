@@ -19,7 +19,7 @@ from jitterscope.daemon.hosting.host import CoreError, HostLoss, UnavailableErro
 from jitterscope.daemon.hosting.joining import Joiner, Part, Reread, Saved, join
 from jitterscope.events import codec
 from jitterscope.events.codec import Packed
-from jitterscope.events.errors import FutureVersionError, InputError, SchemaError
+from jitterscope.events.errors import BadRecordError, FutureVersionError, InputError, SchemaError
 from jitterscope.events.records import Accept, Record, Tick
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.measure.stats.backend import Backend, NumpyAccumulator
@@ -219,7 +219,7 @@ class Store:
                 try:
                     with suppress(CoreError):
                         self._feed(codec.read(part), part, partial(bytes, part))
-                except codec.BadRecordError as error:
+                except BadRecordError as error:
                     log.warning("%s: skipped a damaged record: %s", path, error)
                     self._count("damaged_log")
         except FutureVersionError as error:

@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 from jitterscope.daemon.history.host import HistoryHost
 from jitterscope.daemon.metrics.families import Family
 from jitterscope.events import codec
+from jitterscope.events.errors import BadRecordError
 from jitterscope.events.records import Batch
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.views import JobView
@@ -92,7 +93,7 @@ def read_batch(data: bytes) -> codec.Packed:
     """Ticks and accepts are the host's to write: a sender could move the core's clock with one."""
     record = codec.read(data)
     if not isinstance(record, codec.Packed):
-        raise codec.BadRecordError("the record is not a batch")
+        raise BadRecordError("the record is not a batch")
     return record
 
 

@@ -10,8 +10,8 @@ from jitterscope.daemon.hosting.host import read_batch
 from jitterscope.daemon.kafka import wire
 from jitterscope.daemon.kafka.topics import partition_of
 from jitterscope.daemon.kafka.wire import SummaryBundle, SummaryPart, TickMessage
-from jitterscope.events.codec import BadRecordError, Packed, unpack
-from jitterscope.events.errors import FutureVersionError
+from jitterscope.events.codec import Packed, unpack
+from jitterscope.events.errors import BadRecordError, FutureVersionError
 from jitterscope.events.records import Accept, Batch, Tick
 from jitterscope.processors import state
 from jitterscope.processors.measure.stats.backend import Backend

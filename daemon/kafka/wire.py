@@ -1,6 +1,5 @@
 """What workers write for each other: `JSKF`, a 16-bit version, and MessagePack."""
 
-import struct
 import zlib
 from collections.abc import Iterator
 from typing import TypeVar
@@ -9,8 +8,8 @@ import msgspec
 
 from jitterscope.daemon.hosting.joining import Saved
 from jitterscope.daemon.kafka.topics import PORTABLE_VALUE_BYTES
-from jitterscope.events.codec import BadRecordError
-from jitterscope.events.errors import FutureVersionError
+from jitterscope.events.envelope import Envelope
+from jitterscope.events.errors import BadRecordError
 from jitterscope.events.records import Accept, Natural, Time
 from jitterscope.processors.settings import Settings
 
@@ -18,7 +17,7 @@ VERSION = 2
 """Version 2 added the waiting batches of a checkpoint. All else is written as version 1."""
 MAGIC = b"JSKF"
 PIECE_BYTES = PORTABLE_VALUE_BYTES
-_HEAD = struct.Struct("<4sH")
+_ENVELOPE = Envelope(MAGIC)
 
 T = TypeVar("T")
 
@@ -78,17 +77,14 @@ class Checkpoint(msgspec.Struct, frozen=True, tag="checkpoint"):
 
 def encode(message: TickMessage | SummaryBundle | Accept | Progress | Checkpoint) -> bytes:
     version = VERSION if isinstance(message, Checkpoint) and message.waiting else 1
-    return _HEAD.pack(MAGIC, version) + msgspec.msgpack.encode(message)
+    return _ENVELOPE.head(version) + msgspec.msgpack.encode(message)
 
 
 def decode(data: bytes, decoder: msgspec.msgpack.Decoder[T]) -> T:
     """Raises BadRecordError, or FutureVersionError for a later release's format."""
-    if len(data) < _HEAD.size or not data.startswith(MAGIC):
-        raise BadRecordError("not a worker's message")
-    if (version := _HEAD.unpack_from(data)[1]) > VERSION:
-        raise FutureVersionError("a worker's message", version, VERSION)
+    _ENVELOPE.read_head(data, "a worker's message", VERSION)
     try:
-        return decoder.decode(memoryview(data)[_HEAD.size :])
+        return decoder.decode(memoryview(data)[_ENVELOPE.size :])
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise BadRecordError(f"a worker's message is malformed: {error}") from None
 

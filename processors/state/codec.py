@@ -1,15 +1,14 @@
 """State and summaries as bytes: versioned MessagePack, never pickle."""
 
 import struct
-import zlib
 from functools import lru_cache
 from typing import Any, TypeVar, get_args, get_origin
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
-from jitterscope.events.errors import FutureVersionError, InputError, SchemaError
+from jitterscope.events.envelope import ZstdEnvelope
+from jitterscope.events.errors import SchemaError
 from jitterscope.processors.measure.stats.backend import Accumulator, Backend, NumpyAccumulator
 from jitterscope.processors.measure.stats.cells import Cells
 from jitterscope.processors.state import version1
@@ -17,8 +16,7 @@ from jitterscope.processors.state import version1
 VERSION = 2
 """To change what is stored, raise this and add a migration. `tests/stored/test_schema.py` fails until then."""
 _MIGRATIONS = {1: version1.MIGRATIONS}
-_MAGIC = b"JSST"
-_ENVELOPE = struct.Struct("<4sHQI")  # magic, version, unpacked size, CRC-32 of the packed body
+_ENVELOPE = ZstdEnvelope(b"JSST", "QI")
 
 # MessagePack extensions: a vector's code is the place of its type here, and its body the raw values.
 _TYPES = [np.dtype(name) for name in ("<i8", "<f8", "<i4", "<f4", "u1", "?")]
@@ -42,26 +40,12 @@ T = TypeVar("T")
 
 
 def dump(state: object) -> bytes:
-    body = _ENCODER.encode(state)
-    packed: bytes = pa.compress(body, "zstd", asbytes=True)
-    return _ENVELOPE.pack(_MAGIC, VERSION, len(body), zlib.crc32(packed)) + packed
+    return _ENVELOPE.pack(VERSION, _ENCODER.encode(state))
 
 
 def load(data: bytes, kind: type[T], backend: Backend = NumpyAccumulator, most_bytes: int = 2**36) -> T:
     """Raises InputError for damage, and its subclass SchemaError for whole data that it cannot read."""
-    if len(data) < _ENVELOPE.size or not data.startswith(_MAGIC):
-        raise InputError("not jitterscope state")
-    _, version, size, checksum = _ENVELOPE.unpack_from(data)
-    if version > VERSION:
-        raise FutureVersionError("the saved state", version, VERSION)
-    packed = memoryview(data)[_ENVELOPE.size :]
-    if zlib.crc32(packed) != checksum or size > most_bytes:
-        raise InputError("the saved state is cut short, corrupt or too large")
-    try:
-        # As bytes, since msgspec asks for the buffer again at every array, and Arrow's is slow to give it.
-        body = pa.decompress(packed, size, "zstd", asbytes=True)
-    except (OSError, ValueError, MemoryError) as error:
-        raise InputError(f"the saved state is malformed: {error}") from None
+    version, body = _ENVELOPE.unpack(data, "the saved state", VERSION, most_bytes)
     key: Any = kind
     try:
         if version < VERSION:
