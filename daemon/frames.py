@@ -4,7 +4,6 @@ import errno
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -50,7 +49,7 @@ def read(path: Path) -> Iterator[bytes | Damage]:
 
 
 def read_one(path: Path) -> bytes | None:
-    """What `replace` wrote, or None if it is damaged."""
+    """The payload of a file of one frame, or None if it is damaged."""
     return next((part for part in read(path) if isinstance(part, bytes)), None)
 
 
@@ -69,29 +68,6 @@ def read_next(file: BinaryIO, offset: int) -> tuple[bytes, int] | None:
     size = _HEADER_BYTES + fields[1]
     payload = _payload_at(os.pread(file.fileno(), size, offset), 0, Path(file.name))
     return None if payload is None else (payload, offset + size)
-
-
-def replace(path: Path, payload: bytes) -> None:
-    """Writes a file of one frame. After a crash it is either the old file or the new one."""
-    draft = path.with_name("draft-" + path.name.partition("-")[0])
-    try:
-        with draft.open("wb") as file:
-            file.write(frame(payload))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
-    sync_folder(path.parent)
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _checksum(fields: bytes) -> bytes:

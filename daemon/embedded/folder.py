@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from jitterscope.daemon import frames
+from jitterscope.daemon import durable, frames
 from jitterscope.events.errors import InputError
 
 Part = Literal["snapshot", "log", "recent"]
@@ -50,13 +50,13 @@ class DataFolder:
         self._close_log()
         generation = max([0, *self.generations("snapshot"), *self.generations("log")]) + 1
         path = self.file("snapshot", generation)
-        frames.replace(path, snapshot)
+        durable.replace(path, frames.frame(snapshot))
         try:
             self._log = self.file("log", generation).open("x+b", buffering=0)
         except OSError:
             path.unlink()  # or each new try would leave one more
             raise
-        frames.sync_folder(self.path)
+        durable.sync_folder(self.path)
         self.log_bytes, self.size_bytes = 0, self._measure()
         return generation
 

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import msgspec
 
-from jitterscope.daemon import frames
+from jitterscope.daemon import durable
 from jitterscope.daemon.governor.device import Device
 from jitterscope.daemon.governor.signals import signals_held
 from jitterscope.events.errors import FutureVersionError, InputError
@@ -58,15 +58,12 @@ class ClockRestorer:
 
     def save(self, axes: list[str]) -> None:
         """Call it before these clocks are first set: their old values are on disk when it returns."""
-        saved, draft = self._device.save(axes), self._file.with_suffix(".draft")
+        saved = self._device.save(axes)
         with self._using_the_folder(), signals_held():
-            with draft.open("wb") as file:
-                file.write(msgspec.json.encode(_SavedClocks(VERSION, self._device.name, _boot(), saved)))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self._file)
+            durable.replace(
+                self._file, msgspec.json.encode(_SavedClocks(VERSION, self._device.name, _boot(), saved))
+            )
             self._saved = saved
-            frames.sync_folder(self._file.parent)
 
     def __exit__(self, *_: object) -> None:
         with signals_held(), self._lock:

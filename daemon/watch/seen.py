@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from jitterscope.daemon import frames
+from jitterscope.daemon import durable, frames
 from jitterscope.events.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class Seen:
         if len(self._entries) > _MAX_GONE:
             for name in [name for name in self._entries if not os.path.lexists(name)][:-_MAX_GONE]:
                 del self._entries[name]
-        frames.replace(self._path, msgspec.msgpack.encode(self._entries))
+        durable.replace(self._path, frames.frame(msgspec.msgpack.encode(self._entries)))
         self.unsaved = False
 
 
