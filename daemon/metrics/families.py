@@ -3,10 +3,14 @@
 prometheus_client makes several objects for each sample and checks each label's name, at ten times the cost.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any, NamedTuple
+
+import prometheus_client
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 Rows = Mapping[Any, float | None]
 """By the labels' values, or by the value of the only label. A row whose figure is None is left out."""
@@ -15,6 +19,17 @@ Rows = Mapping[Any, float | None]
 class Family(NamedTuple):
     name: str
     text: str
+
+
+def exposition(families: Iterable[Family]) -> bytes:
+    """With this process's own metrics. Of two families with one name, the later takes the place of the earlier."""
+    process = prometheus_client.generate_latest(prometheus_client.ProcessCollector(registry=None))
+    return "".join(dict(families).values()).encode(errors="replace") + process
+
+
+def figure(name: str, documentation: str, value: float) -> Family:
+    """One with no labels."""
+    return family(name, documentation, "", {(): value})
 
 
 def family(name: str, documentation: str, labels: str, rows: Rows) -> Family:
@@ -43,6 +58,7 @@ def _lines(name: str, labels: str, rows: Rows) -> Iterator[str]:
 
     It works a column at a time, so that no Python runs for each line.
     """
+    rows = dict(rows)  # another thread may be counting
     if None in rows.values():
         rows = {key: value for key, value in rows.items() if value is not None}
     names = labels.split()

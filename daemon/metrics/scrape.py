@@ -4,17 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import get_args
 
-import prometheus_client as prometheus
-
 from jitterscope import __version__
 from jitterscope.daemon.hosting import refusals
 from jitterscope.daemon.hosting.host import HostLoss, Reading
 from jitterscope.daemon.metrics.deadlines import Deadlines
-from jitterscope.daemon.metrics.families import Family, family
+from jitterscope.daemon.metrics.families import Family, exposition, family, figure
 from jitterscope.daemon.metrics.jobs import job_families
 from jitterscope.processors import drops
-
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 # A counter that first appears at 1 shows no increase, so those that alerts watch start at 0.
 _WRITES = ("ok", "unauthorized", "malformed", "too_large", "over_limit", "unavailable", "core_error")
@@ -32,7 +28,6 @@ class Metrics:
         self.watched_files: Counter[str] = Counter(dict.fromkeys(_FILES, 0))
         self.watched_skipped: Counter[str] = Counter()
         self.history_families: Callable[[], Iterable[Family]] = tuple
-        self._process = prometheus.ProcessCollector(registry=None)
 
     def render(self, reading: Reading, ready: bool) -> bytes:
         families = [
@@ -41,22 +36,18 @@ class Metrics:
             *self.history_families(),
             *reading.families,
         ]
-        families += self._deadlines.families(reading.jobs)
-        text = "".join(dict(families).values())
-        return text.encode(errors="replace") + prometheus.generate_latest(self._process)
+        return exposition([*families, *self._deadlines.families(reading.jobs)])
 
     def _health(self, reading: Reading, ready: bool) -> Iterator[Family]:
         yield family("build_info", "The running release.", "version", {__version__: 1})
-        yield family("ready", "1 while the daemon takes batches.", "", {(): ready})
-        yield family("writes_total", "Write requests, by their result.", "result", dict(self.writes))
-        yield family(
-            "watched_files_total", "Files met in the watched folder.", "result", dict(self.watched_files)
-        )
+        yield figure("ready", "1 while the daemon takes batches.", ready)
+        yield family("writes_total", "Write requests, by their result.", "result", self.writes)
+        yield family("watched_files_total", "Files met in the watched folder.", "result", self.watched_files)
         yield family(
             "watched_skipped_total",
             "What could not be read in the watched files that were taken.",
             "reason",
-            dict(self.watched_skipped),
+            self.watched_skipped,
         )
         yield family(
             "skipped_total",
@@ -77,5 +68,5 @@ class Metrics:
             "reason",
             dict.fromkeys(get_args(HostLoss), 0) | reading.losses,
         )
-        yield family("backlog_bytes", "Batches that wait for the core.", "", {(): reading.backlog_bytes})
-        yield family("disk_bytes", "The size of the log and the snapshots.", "", {(): reading.disk_bytes})
+        yield figure("backlog_bytes", "Batches that wait for the core.", reading.backlog_bytes)
+        yield figure("disk_bytes", "The size of the log and the snapshots.", reading.disk_bytes)

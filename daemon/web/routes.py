@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 
 from jitterscope.daemon.history.routes import HistoryRoutes, NotFoundError
 from jitterscope.daemon.hosting.host import CoreError, Host, OverLimitError, UnavailableError
-from jitterscope.daemon.metrics import scrape
+from jitterscope.daemon.metrics import families, scrape
 from jitterscope.daemon.web import live_page
 from jitterscope.daemon.web.connections import Connections
 from jitterscope.daemon.web.runbook import runbook_page
@@ -115,7 +115,7 @@ class Routes:
         reading = await self._host.reading()
         reading = replace(reading, backlog_bytes=reading.backlog_bytes + self._uploads.held_bytes)
         body = await asyncio.to_thread(self._metrics.render, reading, not self._host.trouble())
-        return web.Response(body=body, headers={"Content-Type": scrape.CONTENT_TYPE})
+        return web.Response(body=body, headers={"Content-Type": families.CONTENT_TYPE})
 
     async def _runbook(self, request: web.Request) -> web.Response:
         return web.Response(

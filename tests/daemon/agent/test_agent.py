@@ -8,12 +8,12 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
-from prometheus_client import generate_latest
 
 from jitterscope.collectors.cupti.ring import CHECK, HEADER_BYTES, ROW, VERSION
 from jitterscope.collectors.telemetry.sampler import Sampler
 from jitterscope.daemon.agent.agent import Agent
-from jitterscope.daemon.agent.metrics import AgentMetrics
+from jitterscope.daemon.agent.metrics import families as agent_families
+from jitterscope.daemon.metrics.families import exposition
 from jitterscope.daemon.sending.client import RefusedError, UnreachableError
 from jitterscope.events import codec
 from jitterscope.events.errors import InputError
@@ -248,7 +248,7 @@ def test_a_process_that_is_not_traced_goes_on_beating_and_is_reported_once(doubl
     with double.start(tmp_path, DOUBLE_UNDER_NSIGHT=1, RANK=5) as job, agent_on(tmp_path) as (agent, daemon):
         job.do("init", "name k", work(1, 2, device=2))
         until(lambda: agent.poll() and sum(bool(batch.heartbeat) for batch in daemon.batches) > 1)
-        metrics = generate_latest(AgentMetrics(agent)).decode()
+        metrics = exposition(agent_families(agent)).decode()
     beats = [batch.heartbeat for batch in daemon.batches if batch.heartbeat]
     assert {(beat.stopped, beat.outstanding_ns) for beat in beats} == {("other_profiler", 0)}
     assert {(batch.source.rank, batch.source.gpu[:8]) for batch in daemon.batches} == {(5, "GPU-0202")}
