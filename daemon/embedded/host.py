@@ -20,7 +20,9 @@ from jitterscope.daemon.hosting.host import (
     OverLimitError,
     Reading,
     UnavailableError,
+    log_finding,
     read_batch,
+    skipped_by_job,
     until_tick_s,
 )
 from jitterscope.daemon.hosting.refusals import Refusals
@@ -258,24 +260,17 @@ class EmbeddedHost:
             if is_open and finding.id in self._announced:
                 continue
             (self._announced.add if is_open else self._announced.discard)(finding.id)
-            level = logging.WARNING if is_open else logging.INFO
-            log.log(
-                level, "job %s, finding %s, %s: %s", finding.job, finding.id, finding.state, finding.summary
-            )
+            log_finding(finding)
 
     def _take_reading(self) -> None:
         core = self._store.core
         tallies = core.stage1.tallies()
-        by_job: Counter[tuple[str, str]] = Counter()
-        for (job, _), tally in tallies.items():
-            for reason, count in tally.skipped.items():
-                by_job[job, reason] += count
         self._reading = Reading(
             jobs=core.stage2.jobs(),
             findings=core.stage2.findings(),
             kernels={key: tally.kernels for key, tally in tallies.items()},
             blamed_ns=core.stage2.blamed(),
-            skipped_by_job=by_job,
+            skipped_by_job=skipped_by_job(tallies),
             skipped=Counter(core.stage1.skipped) + Counter(core.stage2.skipped),
             refused=dict(self._refusals.counts),
             losses=dict(self._store.losses),

@@ -1,6 +1,9 @@
 """What the HTTP routes and the metrics need of whatever runs the core."""
 
+import logging
 import time
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -10,7 +13,10 @@ from jitterscope.events import codec
 from jitterscope.events.errors import BadRecordError
 from jitterscope.events.records import Batch
 from jitterscope.processors.finding import Finding
+from jitterscope.processors.stage1 import Tally
 from jitterscope.processors.views import JobView
+
+log = logging.getLogger(__name__)
 
 HostLoss = Literal[
     "damaged_log",  # a stretch of the log that could not be read
@@ -82,6 +88,19 @@ class Host(HistoryHost, Protocol):
 
     async def reading(self) -> Reading:
         """Answers promptly, with an earlier reading if need be."""
+
+
+def log_finding(finding: Finding) -> None:
+    level = logging.WARNING if finding.state == "open" else logging.INFO
+    log.log(level, "job %s, finding %s, %s: %s", finding.job, finding.id, finding.state, finding.summary)
+
+
+def skipped_by_job(tallies: Mapping[tuple[str, int], Tally]) -> Counter[tuple[str, str]]:
+    skipped: Counter[tuple[str, str]] = Counter()
+    for (job, _), tally in tallies.items():
+        for reason, count in tally.skipped.items():
+            skipped[job, reason] += count
+    return skipped
 
 
 def until_tick_s() -> float:

@@ -1,12 +1,11 @@
 """A worker's reading, from the partitions that it may export."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from jitterscope.daemon.hosting import refusals
-from jitterscope.daemon.hosting.host import Reading
+from jitterscope.daemon.hosting.host import Reading, skipped_by_job
 from jitterscope.daemon.kafka.partition import REASONS, Partition
 from jitterscope.daemon.kafka.stages import Stage1Adapter
 from jitterscope.daemon.metrics.families import Family, family
@@ -52,12 +51,8 @@ def figures_of(partition: Partition[Any]) -> PartitionFigures:
             counters, jobs=stage.jobs(), findings=stage.findings(), blamed_ns=stage.blamed()
         )
     tallies = stage.tallies()
-    by_job: Counter[tuple[str, str]] = Counter()
-    for (job, _), tally in tallies.items():
-        by_job.update({(job, reason): count for reason, count in tally.skipped.items()})
-    return PartitionFigures(
-        counters | {"job_skipped": by_job}, {key: tally.kernels for key, tally in tallies.items()}
-    )
+    kernels = {key: tally.kernels for key, tally in tallies.items()}
+    return PartitionFigures(counters | {"job_skipped": skipped_by_job(tallies)}, kernels)
 
 
 def reading(

@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from jitterscope.daemon.hosting.host import log_finding
 from jitterscope.daemon.kafka.app import KAFKA_ERRORS, explain
 from jitterscope.daemon.kafka.cluster_view import ClusterView, CompactedTopic, job_key, pack_view
 from jitterscope.daemon.kafka.outbox import Deliver, Headers
@@ -74,5 +75,4 @@ class Publisher:
             return
         new = compacted.get(key) if compacted is self._cluster.findings else None
         if new and not (old and old.state == new.state):
-            level = logging.WARNING if new.state == "open" else logging.INFO
-            log.log(level, "job %s, finding %s, %s: %s", new.job, new.id, new.state, new.summary)
+            log_finding(new)
