@@ -17,7 +17,7 @@ def replicas_table(run: RunView) -> Table:
     rows = [
         [
             replica_title(replica),
-            *(_ratio(ratio) for ratio in (replica.cost_ratio, replica.prefill_ratio, replica.decode_ratio)),
+            *map(excess, (replica.cost_ratio, replica.prefill_ratio, replica.decode_ratio)),
             "-" if replica.tokens_per_s is None else f"{replica.tokens_per_s:,.0f}",
             " ".join(busy[replica.name][:8]),
         ]
@@ -47,7 +47,7 @@ def sizes_table(run: RunView) -> Table:
                 f"{iterations:,}",
                 duration(total_ns / iterations),
                 f"{total_ns / whole_ns:.1%}",
-                _ratio(ratio),
+                excess(ratio),
             ]
         )
     return Table(
@@ -59,5 +59,5 @@ def replica_title(replica: ReplicaView) -> str:
     return ranks_phrase(replica.ranks) + f" on {printable(listed(replica.hosts, 2))}" * bool(replica.hosts)
 
 
-def _ratio(ratio: float | None) -> str:
+def excess(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio - 1:+z.0%}"

@@ -21,6 +21,8 @@ from jitterscope.processors.summary import StepField
 from jitterscope.processors.views import Point
 
 _TONES: dict[str, Tone] = {"regression": "bad", "improvement": "good", "same": "good", "inconclusive": "warn"}
+_TALLEST = 4
+"""A step of more medians than this does not set the scale of the other side."""
 
 
 class Input(NamedTuple):
@@ -92,7 +94,8 @@ def _tiles(comparison: Comparison, points: list[list[Point]], paced: bool) -> li
 def _charts(base: Sample, new: Sample, points: list[list[Point]], blamed: list[int]) -> list[Block]:
     """Both have one scale, and both heat maps are against the base, where it has the group."""
     usual_ns = _usual_by_group(new, points[1]) | _usual_by_group(base, points[0])
-    base_ns, top_ns = _median_ns(points[0]), max(map(_median_ns, points))
+    base_ns = _median_ns(points[0])
+    top_ns = max(min(max(point.step_ns for point in own), _TALLEST * _median_ns(own)) for own in points)
     charts: list[Block] = []
     for name, sample, own, ranks in zip(("Base", "New"), (base, new), points, ([], blamed), strict=True):
         sources, (axis, breaks) = sample.roster.sources, steps.step_axis(own, sample.steps)
@@ -101,7 +104,9 @@ def _charts(base: Sample, new: Sample, points: list[list[Point]], blamed: list[i
             steps.own_times(sources, own, [usual_ns[source.group] for source in sources], ranks),
         ]
         sampled = f" A draw of {len(own):,} stands for all {sample.steps:,}." * (len(own) < sample.steps)
-        charts.append(Chart(axis, plots, breaks, steps.axis_note(axis) + sampled, half=True))
+        # Time between steps that were drawn, or that are paced, is no break in the recording.
+        marks = [] if sampled or base.paced else breaks
+        charts.append(Chart(axis, plots, marks, steps.axis_note(axis) + sampled, half=True))
     return charts
 
 

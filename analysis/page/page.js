@@ -6,6 +6,8 @@ let content = JSON.parse(byId("content").textContent);
 
 const anchor = ({ href, label }) => make("a", { href, target: href.startsWith("?") ? "" : "_blank" }, label);
 const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? make("code", part) : part));
+// A name that is too long for its line breaks between its parts.
+const breakable = (text) => text.split(/(?<=[a-z\d][_/[]|::)/i).flatMap((part, i) => [i > 0 && make("wbr"), part]);
 const panel = ({ half }, key, ...children) => make(`section.panel.${half ? "half" : ""}`, { key }, children);
 
 function link({ href, label, note, tone, current }) {
@@ -44,7 +46,7 @@ function card(one) {
     make(label.length + value.length > 38 ? "div.long" : "div", { key: label }, make("dt", label),
       make("dd", value.split("\n").map((line) => make("p", line))));
   return make(`details.${kind}`, { key, open: one.unfolded }, make("summary", head), advice, make("div.account",
-    make("section",
+    one.ledger.length + one.links.length > 0 && make("section",
       one.ledger.length > 0 && [make("h3", one.ledger_title), bars(one.ledger)],
       make("p.links", one.links.map(anchor)),
       one.accept && make("div.accept", { key: "accept" }, acceptButton(one.id), command(one.accept),
@@ -53,12 +55,12 @@ function card(one) {
 }
 
 function table(block) {
-  const first = ({ cells: [label], href, whole }) =>
+  const wide = block.left < 3 && block.rows.some(({ cells }) => cells.slice(0, block.left).join("").length > WIDE_TEXT);
+  const first = ({ cells: [text], href, whole }, label = wide ? breakable(text) : text) =>
     (whole ? make("details", make("summary", label), copyable(whole)) : href ? anchor({ href, label }) : label);
   const cell = (tag) => (text, i) => make(`${tag}.${i < block.left ? "text" : ""}`, text);
   const row = (one) => make(`tr.${one.tone}`, { key: one.whole || one.href || one.cells[0] },
     [first(one), ...one.cells.slice(1)].map(cell("td")));
-  const wide = block.rows.some(({ cells }) => cells.slice(0, block.left).join("").length > WIDE_TEXT);
   return panel(block, block.title, make("h2", block.title, make("span.dim", block.note)),
     make("div.scroll", { tabIndex: 0, role: "group", ariaLabel: block.title },
       make(`table.${wide ? "wide" : ""}`, make("thead", make("tr", block.columns.map(cell("th")))), make("tbody", block.rows.map(row)))));

@@ -5,7 +5,7 @@ import numpy as np
 from jitterscope.analysis.page import cards
 from jitterscope.analysis.page.charts import Axis, Chart, HeatMap, Lines, Mark, Plot, Series, heat_rows
 from jitterscope.analysis.page.content import Block, Note, Row, Table, Tile, Tone
-from jitterscope.analysis.server_tables import replica_title, sizes_table
+from jitterscope.analysis.server_tables import excess, replica_title, sizes_table
 from jitterscope.analysis.text import counted, place
 from jitterscope.events.table import Floats
 from jitterscope.events.text import printable
@@ -33,7 +33,7 @@ def tiles(run: RunView, findings: list[Finding]) -> list[Tile]:
     slow: Tone = "bad" if any(finding.state == "open" for finding in findings) else ""
     worst = f"worst replica, {when}" if len(ratios) > 1 else when
     return [
-        Tile("Cost against usual", _excess(max(ratios, default=None)), worst * bool(ratios), slow),
+        Tile("Cost against usual", excess(max(ratios, default=None)), worst * bool(ratios), slow),
         *[Tile("Tokens a second", f"{sum(rates):,.0f}", when)] * bool(rates),
         Tile(
             "Replicas",
@@ -145,7 +145,7 @@ def _replicas(run: RunView, current: list[Finding]) -> Table:
             [
                 replica_title(one),
                 f"not judged: {printable(one.unjudged)}" if one.unjudged else one.state,
-                *map(_excess, (one.cost_ratio, one.prefill_ratio, one.decode_ratio)),
+                *map(excess, (one.cost_ratio, one.prefill_ratio, one.decode_ratio)),
                 "-" if one.tokens_per_s is None else f"{one.tokens_per_s:,.0f}",
                 f"{one.iterations:,}",
             ],
@@ -186,10 +186,6 @@ def _is_blamed(replica: ReplicaView, findings: list[Finding]) -> bool:
         set(one.ranks) & set(replica.ranks) and (not replica.hosts or set(one.hosts) & set(replica.hosts))
         for one in findings
     )
-
-
-def _excess(ratio: float | None) -> str:
-    return "-" if ratio is None else f"{round(100 * (ratio - 1)):+}%"
 
 
 def _some(shown: int, count: int) -> str:

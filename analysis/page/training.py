@@ -70,11 +70,17 @@ def charts(run: RunView, findings: list[Finding], *, recorded: bool = False) -> 
 def tables(run: RunView, current: list[Finding]) -> list[Block]:
     parts: Counter[str] = Counter()
     for source in run.sources:
-        parts.update(source.breakdown)
-    if run.paced:  # its wait between steps is by design
-        parts["idle"] += parts.pop("input", 0)
+        parts.update(_breakdown(source, run))
     breakdown = Shares("Where the GPUs' time goes", shares(parts), half=True)
     return [*[breakdown] * bool(parts.total()), *_ranks_table(run, current)]
+
+
+def _breakdown(source: SourceView, run: RunView) -> dict[str, int]:
+    """A paced job's wait between steps is by design, and so no wait for input."""
+    parts = dict(source.breakdown)
+    if run.paced and "input" in parts:
+        parts["idle"] += parts.pop("input")
+    return parts
 
 
 def odd_first(sources: Sequence[SourceView], findings: list[Finding]) -> list[SourceView]:
@@ -90,14 +96,17 @@ def odd_first(sources: Sequence[SourceView], findings: list[Finding]) -> list[So
 def _ranks_table(run: RunView, findings: list[Finding]) -> list[Block]:
     if len(run.sources) < 2:
         return []
-    blamed, parts = {rank for finding in findings for rank in finding.ranks}, list(run.sources[0].breakdown)
+    blamed, parts = (
+        {rank for finding in findings for rank in finding.ranks},
+        list(_breakdown(run.sources[0], run)),
+    )
     rows = [
         Row(
             [
                 f"{source.rank}" + f" ({printable(source.reason) or 'silent'})" * (source.state == "silent"),
                 printable(place(source.host, source.gpu if len(source.gpu) < 16 else "")),
                 duration(source.own_ns) if source.own_ns and not run.paced else "-",
-                *(f"{_share(source, part):.0%}" for part in parts),
+                *(f"{_share(_breakdown(source, run), part):.0%}" for part in parts),
             ],
             tone="bad" if source.rank in blamed else "warn" if source.state == "silent" else "",
         )
@@ -108,5 +117,5 @@ def _ranks_table(run: RunView, findings: list[Finding]) -> list[Block]:
     return [Table("Ranks", ["rank", "place", "own time", *parts], rows, note, left=2, half=True)]
 
 
-def _share(source: SourceView, part: str) -> float:
-    return source.breakdown.get(part, 0) / max(sum(source.breakdown.values()), 1)
+def _share(breakdown: dict[str, int], part: str) -> float:
+    return breakdown.get(part, 0) / max(sum(breakdown.values()), 1)

@@ -154,7 +154,7 @@ def _shapes(part: Part) -> str:
     shapes = part.shapes[:_MOST_ROWS]
     rows = [
         [
-            f'<details><summary>{text(name)} <span class="dim">{shape.grid}</span></summary>'
+            f'<details><summary>{text(name).replace("_", "_<wbr>")} <span class="dim">{shape.grid}</span></summary>'
             f'<code class="whole">{text(in_full(shape.name))}</code></details>',
             *wording.shape_figures(shape),
         ]

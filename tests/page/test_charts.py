@@ -69,12 +69,13 @@ def test_jitter_is_not_shown_as_no_change(page, url):
 
 def test_a_paced_job_is_not_drawn_against_a_baseline_of_its_gpu_time(page, url):
     job = Running(
-        url, "paced", Fault("device", (0,), 0.5, 50), ranks=1, compute_ns=100e6, period_ns=500e6
+        url, "paced", Fault("device", (0,), 0.5, 50), ranks=2, compute_ns=100e6, period_ns=500e6
     ).run(50)
     (finding,) = job.findings()
     page.open(job.address)
     assert f"paced; GPU time {finding['slowdown']:+.0%}" in page.texts(".tile")[0]
     assert len(page.all(".plot")) == 1 and "period: 500 ms" in page.point(page.plot("Period"), 0.9)
+    assert "input" not in page.text("main") and page.rows("Ranks")[0][-1] == "71%"
 
 
 def test_a_slow_link_is_named_and_marked_at_its_first_step(page, url):

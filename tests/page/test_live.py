@@ -55,14 +55,13 @@ def test_a_refresh_keeps_focus_scrolling_and_what_is_unfolded(page, url):
     page.open(job.address)
     name, before = page.one("td summary"), page.rows("Heaviest kernels")
     name.click()
-    page.run("arguments[0].closest('.scroll').scrollLeft = 60", name)
+    ranks = page.one(".scroll[aria-label=Ranks]")
+    page.run("arguments[0].scrollLeft = 60", ranks)
     job.run(20)
     page.refresh()
     assert page.rows("Heaviest kernels")[0][2] != before[0][2]
     assert page.driver.switch_to.active_element == name
-    assert page.run(
-        "return [arguments[0].closest('.scroll').scrollLeft, arguments[0].parentNode.open]", name
-    ) == [60, True]
+    assert ranks.get_property("scrollLeft") == 60 and page.run("return arguments[0].parentNode.open", name)
 
 
 def test_nothing_of_one_job_stays_on_the_page_of_the_next(page, url):

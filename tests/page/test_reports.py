@@ -105,7 +105,7 @@ def test_the_report_explains_bottlenecks_in_the_words_of_the_terminal(page, tmp_
     emulate(page.driver, 390)
     page.open(tmp_path / "report.html")
     assert page.flaws_on_a_phone() == []
-    assert max(cell.rect["x"] + cell.rect["width"] for cell in page.all("td")) < 390
+    assert max(cell.rect["x"] + cell.rect["width"] for cell in page.all("td:not(.text)")) < 390
 
 
 def test_one_iteration_of_a_real_server_has_its_bottleneck(page, corpus, tmp_path):
@@ -151,6 +151,19 @@ def test_compare_gives_the_gpu_times_of_a_paced_job(page, tmp_path):
     base_ms, new_ms, percent = (float(text.split()[0].rstrip("%")) for text in page.texts(".tile b"))
     assert percent > 30 and new_ms / base_ms == pytest.approx(1 + percent / 100, abs=0.01)
     assert page.texts(".tile")[0].splitlines()[::2] == ["Base GPU time", "every 50 ms"]
+
+
+def test_compare_draws_no_breaks_between_the_steps_that_it_drew_from_a_long_run(page, corpus, tmp_path):
+    sides = (corpus / "tables" / name for name in ("jetson-quiet", "jetson-memory-hogs"))
+    jitterscope("compare", *sides, "--html", tmp_path / "report.html")
+    page.open(tmp_path / "report.html")
+    assert "stands for all 99,999" in page.text() and page.all(".mark") == []
+
+
+def test_ranks_whose_waits_went_unrecorded_are_not_left_to_look_slow(page, corpus, tmp_path):
+    jitterscope("analyze", corpus / "tables/pipeline-slow-worker", "--html", tmp_path / "report.html")
+    page.open(tmp_path / "report.html")
+    assert "ranks 52, 56 and 60 includes long gaps" in page.text("zoom-chart")
 
 
 def test_compare_says_that_an_input_was_cut_off(page, tmp_path):

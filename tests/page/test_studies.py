@@ -90,6 +90,7 @@ def test_variability_gives_whole_kernel_names(page, tmp_path):
     emulate(page.driver, 390)
     page.open(tmp_path / "report.html")
     assert page.flaws_on_a_phone() == [] and "distance: " in page.tap(page.one(".plot"), 0.5)
+    assert max(cell.rect["x"] + cell.rect["width"] for cell in page.all(".shapes td, .target")) < 390
     name = next(one for one in page.all("td details") if "flash" in one.text)
     name.click()
     assert whole in name.text and name.text.endswith("Copy")
