@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.needs import CORPUS, missing
+from tests.needs import CORPUS, Recordings, missing
 
 pytest_plugins = ["tests.daemon.kafka.fixtures"]
 
@@ -19,6 +19,6 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def corpus():
     """The folder of public recordings from real GPUs."""
-    if not (CORPUS / "expected.json").exists():
-        missing(f"no recordings in {CORPUS}; set JITTERSCOPE_CORPUS")
-    return CORPUS.resolve()
+    if not CORPUS.is_dir():
+        missing(f"no recordings in {CORPUS}; see docs/recordings.md")
+    return Recordings(CORPUS.resolve())
