@@ -32,7 +32,13 @@ class RingBatcher:
         gpu, model, variables = ring.about()
         self.ring = ring
         self.source = source_of(
-            variables, host=host, device=ring.device, gpu=gpu, model=model, visible_gpus=ring.visible_gpus()
+            variables,
+            host=host,
+            device=ring.device,
+            gpu=gpu,
+            model=model,
+            visible_gpus=ring.visible_gpus(),
+            ring_version=ring.version,
         )
         if ring.apart:
             run = f"{self.source.run[:200]}+{ring.capture[:8]}"

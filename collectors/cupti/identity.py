@@ -32,7 +32,14 @@ class _Rank(NamedTuple):
 
 
 def source_of(
-    variables: Variables, *, host: str, device: int, gpu: str = "", model: str = "", visible_gpus: int = 0
+    variables: Variables,
+    *,
+    host: str,
+    device: int,
+    gpu: str = "",
+    model: str = "",
+    visible_gpus: int = 0,
+    ring_version: int = 2,
 ) -> Source:
     """
     >>> source_of({"program": "train.py", "RANK": "3", "SLURM_JOB_ID": "77"}, host="n1", device=0).key
@@ -41,7 +48,9 @@ def source_of(
     given, kind = _launchers_rank(variables), _kind(variables)
     replica = _lasting_replica(variables, kind)
     # Replicas come and go, and a rolling upgrade replaces them all, so nothing else would be common to them.
-    run = variables.get("JITTERSCOPE_RUN") or ("replicas" if replica else _run(variables, host, given))
+    run = variables.get("JITTERSCOPE_RUN") or (
+        "replicas" if replica else _run(variables, host, given, ring_version)
+    )
     world = given.world if given else 0
     return Source(
         job=_label(_job(variables, kind)),
@@ -135,7 +144,7 @@ def _job(variables: Variables, kind: str) -> str:
     return get("engine") or get("program") or "job"
 
 
-def _run(variables: Variables, host: str, rank: _Rank | None) -> str:
+def _run(variables: Variables, host: str, rank: _Rank | None, ring_version: int) -> str:
     get = variables.get
     one_node = not rank or rank.one_node
     elastic = get("TORCHELASTIC_RUN_ID", "none") != "none"
@@ -147,12 +156,14 @@ def _run(variables: Variables, host: str, rank: _Rank | None) -> str:
         # DeepSpeed gives every node the same address. Under torchrun the first node's may be localhost.
         deepspeed = "LOCAL_SIZE" in variables and "MASTER_ADDR" in variables
         run = f"{get('MASTER_ADDR')}:{get('MASTER_PORT', '')}" if deepspeed else "unnamed"
-    if rank and elastic and not one_node:
+    # A job that began under 0.1.0 keeps the name that it had there, or a new agent would split its run in two.
+    nodes_disagree = not one_node and ring_version > 1
+    if rank and elastic and nodes_disagree:
         # Each node counts only its own restarts. The size and the port are what the nodes agree on.
         run += f"-{rank.world}-ranks" + (f"-port-{port}" if (port := get("MASTER_PORT")) else "")
     restarts = [
         _number(variables, "SLURM_RESTART_COUNT") or _number(variables, "JITTERSCOPE_JOBSET_RESTARTS") or 0,
-        (_number(variables, "TORCHELASTIC_RESTART_COUNT") or 0) if one_node else 0,
+        0 if nodes_disagree else _number(variables, "TORCHELASTIC_RESTART_COUNT") or 0,
     ]
     return run + (f"-restart-{restarts[0]}.{restarts[1]}" if any(restarts) else "")
 

@@ -121,6 +121,7 @@ class Ring:
         """On the node's monotonic clock; 0 in version 1."""
         if version > VERSION:
             raise FutureVersionError(f"the ring {self.path}", version, VERSION)
+        self.version: int = version
         self.capture: str = capture.hex()
         if (
             not version

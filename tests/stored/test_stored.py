@@ -158,3 +158,15 @@ def test_the_clocks_that_a_killed_governor_saved_are_restored(release, tmp_path)
     jitterscope("frequency", "restore", *board.options, check=True)
     # Unlocking the memory clock leaves its rate to the driver, which the double lacks.
     assert {name for name in board.changed() if not name.endswith("/rate")} == set()
+
+
+@pytest.mark.parametrize(("attempt", "run"), [("x", "x-restart-0.1"), ("none", "unnamed-restart-0.1")])
+def test_a_job_on_two_nodes_that_began_under_0_1_0_keeps_its_run_under_a_new_agent(tmp_path, attempt, run):
+    """The names are those that the agent of 0.1.0 gives."""
+    ring = bytearray(gzip.decompress((RELEASES[0] / "ring.gz").read_bytes()))
+    variables = (
+        f"RANK=1 WORLD_SIZE=4 LOCAL_WORLD_SIZE=2 TORCHELASTIC_RUN_ID={attempt} TORCHELASTIC_RESTART_COUNT=1"
+    )
+    ring[512:4096] = variables.replace(" ", "\0").encode().ljust(3584, b"\0")
+    (tmp_path / "old.ring").write_bytes(ring)
+    assert drained(tmp_path)[0].source.run == run
