@@ -31,8 +31,9 @@ demo: install
 kafka: install
 	@$(BIN)/python -m jitterscope.daemon.kafka.broker
 
+# Three processes keep two cores busy, as many tests wait for a daemon. tests/conftest.py sets the order.
 test: dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

@@ -15,6 +15,19 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+LONGEST = (
+    "tests/daemon/kafka/test_faults.py",
+    "tests/daemon/kafka/test_replicas.py",
+    "tests/daemon/",
+    "tests/deploy/",
+    "tests/page/",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no process is left to run one of them alone at the end."""
+    items.sort(key=lambda item: [not item.nodeid.startswith(path) for path in LONGEST])
+
 
 @pytest.fixture(scope="session")
 def corpus():
