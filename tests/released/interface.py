@@ -48,6 +48,7 @@ LONG_PATHS = {
 """As the docs of 0.1.0 gave them."""
 MADE_BY_US = {"Change", "Trace", "TraceFile"}
 """Users are handed these, so their constructors are ours to change."""
+NO_API = {"/api/v1/runs/sample"}
 KEYED_BY_DATA = {"ledger", "lost_gpu_ns", "skipped"}
 PRINTING_JSON = [
     "analyze traces --json",
@@ -172,7 +173,9 @@ def daemon():
         yield from _metrics(running.url)
         finding = api(running.url, "findings")[0]
         for route in frozen.call_args[0][0].router.routes():
-            yield f"route {route.method} {(path := route.resource.canonical)}"
+            if (path := route.resource.canonical) in NO_API:
+                continue
+            yield f"route {route.method} {path}"
             if (
                 path.startswith("/api/")
                 and route.method != "HEAD"
