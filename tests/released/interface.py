@@ -48,7 +48,14 @@ LONG_PATHS = {
 """As the docs of 0.1.0 gave them."""
 MADE_BY_US = {"Change", "Trace", "TraceFile"}
 """Users are handed these, so their constructors are ours to change."""
-NO_API = {"/api/v1/runs/sample"}
+FOR_READERS = {
+    "Names": ["code"],
+    "Rows": ["of_tuples"],
+    "Timeline": [],
+    "TraceFile": ["chunks", "content", "skip"],
+}
+"""The other methods of these classes serve our own reading of files."""
+NO_API = r"/api/v1/runs/sample|Timeline\(\) takes tables"
 KEYED_BY_DATA = {"ledger", "lost_gpu_ns", "skipped"}
 PRINTING_JSON = [
     "analyze traces --json",
@@ -89,7 +96,7 @@ def _described(path, thing):
             plain = isinstance(one.default, bool | int | float | str | None)
             yield f"{path}() takes {one.name}{by_place}" + f", by default {one.default!r}" * plain
     if inspect.isclass(thing):
-        for name in [*vars(thing), *getattr(thing, "__members__", ())]:
+        for name in FOR_READERS.get(thing.__name__, [*vars(thing), *getattr(thing, "__members__", ())]):
             if not name.startswith("_"):
                 yield from _described(f"{path}.{name}", getattr(thing, name))
 
@@ -173,9 +180,7 @@ def daemon():
         yield from _metrics(running.url)
         finding = api(running.url, "findings")[0]
         for route in frozen.call_args[0][0].router.routes():
-            if (path := route.resource.canonical) in NO_API:
-                continue
-            yield f"route {route.method} {path}"
+            yield f"route {route.method} {(path := route.resource.canonical)}"
             if (
                 path.startswith("/api/")
                 and route.method != "HEAD"
@@ -227,7 +232,7 @@ WITHOUT_KAFKA = [python, flags, fields, daemon, agent, chart]
 
 
 def facts(part, *arguments):
-    return {f"{part.__name__}: {fact}" for fact in part(*arguments)}
+    return {f"{part.__name__}: {fact}" for fact in part(*arguments) if not re.search(NO_API, fact)}
 
 
 def released(but=None):
