@@ -55,7 +55,8 @@ FOR_READERS = {
     "TraceFile": ["chunks", "content", "skip"],
 }
 """The other methods of these classes serve our own reading of files."""
-NO_API = r"/api/v1/runs/sample|Timeline\(\) takes tables"
+LEFT_OUT = r"/api/v1/runs/sample|Timeline\(\) takes tables|_unjudged has "
+"""Two things that are no API, and the labels of series that are there only for a moment."""
 KEYED_BY_DATA = {"ledger", "lost_gpu_ns", "skipped"}
 PRINTING_JSON = [
     "analyze traces --json",
@@ -232,7 +233,7 @@ WITHOUT_KAFKA = [python, flags, fields, daemon, agent, chart]
 
 
 def facts(part, *arguments):
-    return {f"{part.__name__}: {fact}" for fact in part(*arguments) if not re.search(NO_API, fact)}
+    return {f"{part.__name__}: {fact}" for fact in part(*arguments) if not re.search(LEFT_OUT, fact)}
 
 
 def released(but=None):
