@@ -77,7 +77,7 @@ def _why_unjudged(replica: Replica, run: Run, now_ns: int, settings: Settings) -
         reason = next((member.stopped for member in members if member.stopped), "")
         return f"its collectors have stopped tracing ({reason})" if reason else "its sources are silent"
     if members[0].steps_by == "iterations" and not replica.costs:
-        return "it is a server, and its iterations have not been found yet"
+        return "the iterations of this server have not been found yet"
     return replica.judge.model.unjudged if replica.judge else "it is waiting for all its sources to report"
 
 
