@@ -57,7 +57,9 @@ class IncidentTracker(Stored):
         """Opens an incident for each cause among the subject's sources, or widens one that began with it."""
         (subject, onset), window, reports = detection, inputs.window, []
         losses = subject.losses(self.recent(inputs), onset)
-        attribution, _ = self._attribution(losses, onset, subject, inputs)
+        # A stall among the first rounds would give the ranks that it struck a cause of their own.
+        stall = THRESHOLDS.stall_factor * quantile(losses[losses > slow_bar(inputs.settings.gate)])
+        attribution, _ = self._attribution(np.where(losses > stall, 0, losses), onset, subject, inputs)
         young = len(losses) < THRESHOLDS.other_work_rounds
         if young and isinstance(subject, WholeJob) and attribution and attribution.may_be_evaluation():
             return []
@@ -159,7 +161,9 @@ class IncidentTracker(Stored):
                 incident.start_ns = window.began(incident.onset, rows[0])[1]
         elif len(old.rows) > 1 and incident.rounds >= THRESHOLDS.block_rounds:
             span = round(THRESHOLDS.block_rounds / incident.slow_share)
-            means = window.of_ranks(old.rows, max(window.rounds - span, incident.onset)).mean(0)
+            losses = window.of_ranks(old.rows, max(window.rounds - span, incident.onset))
+            # Capped, so that one stall does not make a rank that has recovered look slow beside the rest.
+            means = np.minimum(losses, incident.typical_loss(recent.gate)).mean(0)
             if quantile(means, 1) >= recent.gate:
                 incident.subject = Ranks(
                     tuple(np.array(old.rows)[~(means < slow_bar(recent.gate) / 2)].tolist())

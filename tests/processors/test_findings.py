@@ -276,3 +276,17 @@ def test_a_steady_drift_is_found_soon_after_it_passes_the_gate():
 def test_a_fault_under_varying_sequence_lengths_recovers():
     _, captures = simulate(Fault("input", (), 0.4, 60, 100), steps=160, varied_lengths=True, layers=2)
     assert verdicts(findings(captures)) == [("regression", "input", [], "recovered")]
+
+
+@pytest.mark.parametrize("stall_step", [60, 61, 62])
+def test_one_stall_on_one_of_several_slow_ranks_does_not_part_it_from_the_rest(stall_step):
+    slow, stall = Fault("device", (4, 5, 6), 0.2, 60), Fault("input", (5,), 3, stall_step, stall_step + 1)
+    found = findings(simulate(slow, stall, ranks=16, steps=100)[1])
+    assert verdicts(found) == [("straggler", "device", [4, 5, 6], "ended")]
+
+
+@pytest.mark.parametrize("stall_step", [97, 100, 103])
+def test_a_stall_on_one_of_several_recovering_ranks_does_not_clear_the_rest(stall_step):
+    slow, stall = Fault("device", (4, 5, 6), 0.2, 60, 97), Fault("input", (5,), 3, stall_step, stall_step + 1)
+    found = findings(simulate(slow, stall, ranks=16, steps=130)[1])
+    assert verdicts(found) == [("straggler", "device", [4, 5, 6], "recovered")]
