@@ -10,13 +10,12 @@ from jitterscope.analysis.text import counted
 from jitterscope.collectors.reading.host_activity import HostActivity
 from jitterscope.events.kinds import Kind, gpu_kind
 from jitterscope.events.text import duration, printable, short_names
+from jitterscope.processors.measure.sweep import LAUNCH_GAP_NS
 
 if TYPE_CHECKING:
     from jitterscope.analysis.analyze import Analysis
 
 _LARGE_SHARE = 0.2
-_LAUNCH_GAP_NS = 2_000_000
-"""The breakdown takes no longer gap for a late launch."""
 _RECORD_THE_HOST = "Record the host too (with_stack=True, or NVTX ranges) to see what it does in the gaps."
 _Account = tuple[str, str]
 """The figures, and the advice."""
@@ -171,7 +170,7 @@ def _may_be_of(part: str, gaps: GapFigures, breakdown: dict[str, int]) -> bool:
     if gaps.host.queued:
         return part == "idle"
     holds = {each for each, ns in breakdown.items() if 2 * ns >= gaps.total_ns}
-    late_launches = "launch" in holds and gaps.total_ns < gaps.count * _LAUNCH_GAP_NS
+    late_launches = "launch" in holds and gaps.total_ns < gaps.count * LAUNCH_GAP_NS
     return part in holds & {"input", "launch" if late_launches else "idle"}
 
 

@@ -19,7 +19,7 @@ class SourceView(StoredValue, frozen=True):
     step_ns: int | None
     """The median of its recent steps."""
     own_ns: int | None
-    """The same without its waits for communication: the slow rank has the most."""
+    """The same without its waits for the others, or in a paced job for the next step. The slow rank has the most."""
     clock_ahead_ns: int = 0
     """Roughly how far its clock is ahead of the lowest rank's, by when they last began a step."""
     model: str = ""

@@ -9,10 +9,9 @@ import numpy as np
 from jitterscope.analysis.page import cards
 from jitterscope.analysis.page.charts import Axis, Chart, HeatMap, Lines, Mark, Plot, Series, heat_rows
 from jitterscope.analysis.text import place
-from jitterscope.events.text import duration, printable, ranks_phrase
+from jitterscope.events.text import duration, printable
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.robust import quantile
-from jitterscope.processors.thresholds import THRESHOLDS
 from jitterscope.processors.views import CostPoint, Point, RunView
 
 _MOST_ROWS = 64
@@ -44,34 +43,21 @@ def of_run(run: RunView, findings: list[Finding], *, recorded: bool = False) -> 
     thinned = " Older steps are shown as medians, so their brief stalls fade." * (len(points) < run.steps)
     links = any(one.cause == "network" and one.kind != "hang" for one in findings) and not run.paced
     unseen = " A slow link lengthens the waits, so it does not show in the ranks' own time." * links
-    return Chart(axis, _plots(run, blamed), marks, axis_note(axis) + thinned + unseen + _idlers(run, blamed))
-
-
-def _idlers(run: RunView, blamed: set[int]) -> str:
-    """The heat map has ranks as slow that are not to blame, if their waits are gaps in the recording."""
-    idle = [one.breakdown.get("idle", 0) / max(sum(one.breakdown.values()), 1) for one in run.sources]
-    bar = min(idle, default=0) + THRESHOLDS.least_idle
-    ranks = {one.rank for one, share in zip(run.sources, idle, strict=True) if share > bar} - blamed
-    if run.paced or not (blamed and ranks):
-        return ""
-    return f" The own time of {ranks_phrase(sorted(ranks))} includes long gaps, which may be waits for the others."
+    return Chart(axis, _plots(run, blamed), marks, axis_note(axis) + thinned + unseen)
 
 
 def _plots(run: RunView, blamed: set[int]) -> list[Plot]:
     points = run.history
-    if run.paced:
-        # Its history includes the idle time, so neither the baseline nor the ranks' usual times apply to it.
-        periods = Series("period", [point.step_ns or None for point in points])
-        return [
-            Lines(
-                "Period", "the job is paced, so it is judged by its GPU time and not by this", "ns", [periods]
-            )
-        ]
     recent_ns = quantile(np.array([source.own_ns or np.nan for source in run.sources]))
-    usual_ns = [source.usual_own_ns or recent_ns for source in run.sources]
+    ranks = own_times(
+        run.sources, points, [source.usual_own_ns or recent_ns for source in run.sources], blamed
+    )
+    if not run.paced:
+        return [step_times("Step time", points, run.baseline_ns), ranks]
+    periods = Series("period", [point.step_ns or None for point in points])
     return [
-        step_times("Step time", points, run.baseline_ns),
-        own_times(run.sources, points, usual_ns, blamed),
+        Lines("Period", "the job is paced, so it is judged by its GPU time below", "ns", [periods]),
+        ranks,
     ]
 
 

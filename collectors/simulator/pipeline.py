@@ -60,6 +60,7 @@ class Pipeline:
                 gpu_uuid(rank),
                 world=size,
                 roster=size,
+                model="simulated",
             )
             for rank in range(size)
         ]

@@ -46,6 +46,10 @@ class Reading(NamedTuple):
 class StepMetric(Protocol):
     terms: ClassVar[Terms]
 
+    @property
+    def leaves_out_gaps(self) -> bool:
+        """Whether a source's own time is less than its step without the waits for communication."""
+
     def read(self, round: Round, usual: Typical) -> Reading:
         """Slower kernels must make the time longer, and no part of it may exceed the whole."""
 
@@ -71,10 +75,14 @@ class WholeStep(StoredValue, frozen=True, tag=True):
         idle = gaps_ns - quantile(gaps_ns, 0) > THRESHOLDS.least_idle * time_ns
         return cls(((comm_ns == 0) | idle) & (len(idle) > 1))
 
+    @property
+    def leaves_out_gaps(self) -> bool:
+        return bool(self.hidden_waits.any())
+
     def read(self, round: Round, usual: Typical) -> Reading:
         time_ns = round.figures[:, StepField.TIME]
         own_ns = time_ns - round.figures[:, StepField.WAIT]
-        if self.hidden_waits.any():
+        if self.leaves_out_gaps:
             # A long gap is taken for a wait as far as another source was busy for longer.
             gaps_ns = round.figures[:, StepField.LONG_GAPS]
             busy_ns = own_ns - gaps_ns
@@ -101,6 +109,7 @@ class BusyTime(StoredValue, frozen=True, tag=True):
         "gpu_time_ns",
         True,
     )
+    leaves_out_gaps: ClassVar[bool] = True
 
     def read(self, round: Round, usual: Typical) -> Reading:
         time_ns = round.figures[:, StepField.TIME] - round.figures[:, StepField.TOP_GAP]
@@ -121,6 +130,7 @@ class KernelSpeed(StoredValue, frozen=True, tag=True):
     terms: ClassVar[Terms] = Terms(
         "its kernel time", "kernel time of", "longer", "Kernels at the same shapes take"
     )
+    leaves_out_gaps: ClassVar[bool] = False
 
     def read(self, round: Round, usual: Typical) -> Reading:
         actual_ns, expected_ns = usual.speeds(round)

@@ -48,10 +48,9 @@ def detect(recent: Recent, covered: Collection[Subject], last: bool = False) -> 
 
 def stragglers(recent: Recent, losses: Floats, since: int) -> tuple[int, ...]:
     """The sources, of those not blamed yet, that explain these losses."""
-    free, slow = (
-        recent.free,
-        losses > max(slow_bar(recent.gate), quantile(losses[losses > slow_bar(recent.gate)]) / 2),
-    )
+    free, typical = recent.free, quantile(losses[losses > slow_bar(recent.gate)])
+    # A round that lost far more than the rest had a stall of its own, perhaps on a healthy rank.
+    slow = (losses > max(slow_bar(recent.gate), typical / 2)) & (losses <= THRESHOLDS.stall_factor * typical)
     if not free or not slow.any():
         return ()
     explained = explains(recent.window.of_ranks(free, since)[slow], losses[slow, None])

@@ -145,8 +145,15 @@ class IncidentTracker(Stored):
             old.rows and not new.rows and same_cause and incident.intermittent
         ):
             incident.subject = WholeJob()
-        elif not (new.rows and isinstance(old, WholeJob) and self._blame_anew(incident, inputs)):
+        elif not (new.rows and isinstance(old, WholeJob)):
             return False
+        elif not self._blame_anew(incident, inputs):
+            # A stall on another rank can keep these from standing out over the whole incident.
+            recent = self.recent(inputs)
+            rest = old.losses(recent._replace(blamed=recent.blamed + new.rows), incident.onset)
+            if incident.intermittent or quantile(rest) > slow_bar(recent.gate):
+                return False
+            incident.subject = new
         incident.reviewed = 0
         return True
 

@@ -1,5 +1,7 @@
 """A run's step times, for people to look at."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from jitterscope.events.kinds import ROUTING_UNIT
@@ -50,6 +52,15 @@ class History(Stored):
             del self.newest[0]
         if len(self.samples) >= MOST_POINTS - _NEWEST:
             self.samples, self.stride = self.samples[1::2], 2 * self.stride
+
+    def restate(self, own_ns: Sequence[Floats]) -> None:
+        """Replaces the own times of the last rounds, for a job in which some gaps are no part of them."""
+        for age, own in zip(range(1, len(self.newest) + 1), reversed(own_ns), strict=False):
+            number, end_ns, times = self.newest[-age]
+            self.newest[-age] = number, end_ns, np.append(times[0], own)
+            if age <= len(self.recent):
+                figures = self.recent[-age] = self.recent[-age].copy()
+                figures[:, StepField.WAIT] = figures[:, StepField.TIME] - own
 
     def arrange(self, order: Ints) -> None:
         self.recent, self.routed = (

@@ -15,6 +15,7 @@ from jitterscope.processors.align.queue import StepQueue
 from jitterscope.processors.align.roster import Roster
 from jitterscope.processors.align.round import Round
 from jitterscope.processors.align.rows import NEW
+from jitterscope.processors.baseline.baseline import Baseline
 from jitterscope.processors.baseline.cost_table import CostTable
 from jitterscope.processors.baseline.learner import StepModel
 from jitterscope.processors.baseline.previous_run import PreviousRun
@@ -60,6 +61,10 @@ class Replica(Stored, dict=True):
     @property
     def windows(self) -> int:
         return self.costs.windows if self.costs else 0
+
+    @property
+    def baseline(self) -> Baseline | None:
+        return self.judge.model.baseline if self.judge and isinstance(self.judge.model, StepModel) else None
 
     @property
     def has_incidents(self) -> bool:
@@ -162,16 +167,31 @@ class Replica(Stored, dict=True):
             )
         elif round.series.by != "iterations" and self.costs:
             reports, self.costs = judge.switch(StepModel(), roster, settings), None
+        gathered = self._gathered()
         reports += judge.observe(round, roster, settings, drops)
         if self.costs and isinstance(judge.model, ServerModel):
             self.costs.add(round, judge.model.latest)
         else:
             self.history.add(round)
+            self._restate([*gathered, round])
         return reports
 
     def end(self, roster: Roster, settings: Settings, drops: Drops) -> list[Report]:
         self.ended = self.drained
-        return self.judge.end(roster, settings, drops) if self.judge else []
+        gathered = self._gathered()
+        reports = self.judge.end(roster, settings, drops) if self.judge else []
+        self._restate(gathered)
+        return reports
+
+    def _gathered(self) -> list[Round]:
+        """The last rounds, while they wait for a baseline."""
+        model = self.judge and self.judge.model
+        return list(model.block) if isinstance(model, StepModel) and not model.baseline else []
+
+    def _restate(self, rounds: list[Round]) -> None:
+        """Gives the history the own times that are judged, which only the baseline's metric can tell."""
+        if (baseline := self.baseline) and baseline.metric.leaves_out_gaps:
+            self.history.restate([baseline.metric.read(round, baseline.usual).own for round in rounds])
 
     def _arrange(self, order: Ints, new: Source | None = None) -> None:
         self.sources = [self.sources[row] if row != NEW or not new else new for row in order.tolist()]

@@ -3,8 +3,6 @@
 import numpy as np
 
 from jitterscope.events.table import NO_TIME
-from jitterscope.processors.baseline.baseline import Baseline
-from jitterscope.processors.baseline.learner import StepModel
 from jitterscope.processors.baseline.stragglers import skew
 from jitterscope.processors.incidents.wording import places
 from jitterscope.processors.jobs.replica import Replica
@@ -24,7 +22,7 @@ def run_view(run: Run, now_ns: int, settings: Settings, history: bool) -> RunVie
     own = _sources(main, run, now_ns, settings)
     sources = own + [source for replica in others for source in _sources(replica, run, now_ns, settings)]
     states = {source.state for source in sources}
-    baseline = _baseline(main)
+    baseline = main.baseline
     steps_by = main.aligner.by or run.members[main.sources[0].key].steps_by
     replicas = [
         _replica(name, each, run, now_ns, settings, history)
@@ -63,12 +61,6 @@ def run_view(run: Run, now_ns: int, settings: Settings, history: bool) -> RunVie
 
 def _combined(states: set[Liveness]) -> Liveness:
     return "live" if "live" in states else "silent" if "silent" in states else "ended"
-
-
-def _baseline(replica: Replica) -> Baseline | None:
-    return (
-        replica.judge.model.baseline if replica.judge and isinstance(replica.judge.model, StepModel) else None
-    )
 
 
 def _why_unjudged(replica: Replica, run: Run, now_ns: int, settings: Settings) -> str:
@@ -114,7 +106,7 @@ def _sources(replica: Replica, run: Run, now_ns: int, settings: Settings) -> lis
     size, judge = len(replica.sources), replica.judge
     unknown = np.full(size, np.nan)
     step_ns, own_ns = replica.history.medians() if replica.history.recent else (unknown, unknown)
-    usual_ns = baseline.fit.own if (baseline := _baseline(replica)) else unknown
+    usual_ns = baseline.fit.own if (baseline := replica.baseline) else unknown
     busy = (
         replica.costs.busy(size, _quiet_ns(replica, now_ns)).round(4).tolist()
         if replica.costs

@@ -17,7 +17,7 @@ UNIONS = {
     "running": (Kind.COMPUTE, Kind.GRAPH, Kind.COLLECTIVE, Kind.P2P),
     "working": (Kind.COMPUTE, Kind.GRAPH, Kind.COLLECTIVE, Kind.P2P, Kind.COPY),
 }
-_LAUNCH_GAP_NS = 2_000_000
+LAUNCH_GAP_NS = 2_000_000
 """A longer gap is not the cost of launching one kernel."""
 
 
@@ -62,7 +62,7 @@ def _gaps(
     copies_in: Callable[[int], bool],
 ) -> tuple[int, int, int]:
     gap_ns = np.maximum(events.start_ns[rows] - idle_from_ns, 0)
-    short, launch_ns = gap_ns < _LAUNCH_GAP_NS, events.launch_ns[rows]
+    short, launch_ns = gap_ns < LAUNCH_GAP_NS, events.launch_ns[rows]
     input_gap = steps[1:] > steps[:-1]
     copies = np.flatnonzero(~short & (steps[1:] < 0) & events.are(Kind.COPY)[rows])
     input_gap[copies] = [copies_in(name) for name in events.name[rows[copies]].tolist()]

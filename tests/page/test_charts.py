@@ -74,7 +74,8 @@ def test_a_paced_job_is_not_drawn_against_a_baseline_of_its_gpu_time(page, url):
     (finding,) = job.findings()
     page.open(job.address)
     assert f"paced; GPU time {finding['slowdown']:+.0%}" in page.texts(".tile")[0]
-    assert len(page.all(".plot")) == 1 and "period: 500 ms" in page.point(page.plot("Period"), 0.9)
+    assert "+5" in page.point(page.plot("Ranks"), 0.9, 0.25) or "+4" in page.readout(page.plot("Ranks"))
+    assert "period: 500 ms" in page.point(page.plot("Period"), 0.9)
     assert "input" not in page.text("main") and page.rows("Ranks")[0][-1] == "71%"
 
 

@@ -160,12 +160,6 @@ def test_compare_draws_no_breaks_between_the_steps_that_it_drew_from_a_long_run(
     assert "stands for all 99,999" in page.text() and page.all(".mark") == []
 
 
-def test_ranks_whose_waits_went_unrecorded_are_not_left_to_look_slow(page, corpus, tmp_path):
-    jitterscope("analyze", corpus / "tables/pipeline-slow-worker", "--html", tmp_path / "report.html")
-    page.open(tmp_path / "report.html")
-    assert "ranks 52, 56 and 60 includes long gaps" in page.text("zoom-chart")
-
-
 def test_compare_says_that_an_input_was_cut_off(page, tmp_path):
     base, new = (write_trace(tmp_path / name, 10**9, steps=40) for name in ("base.json", "new.json"))
     new.write_text(new.read_text()[:-3000])

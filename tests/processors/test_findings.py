@@ -290,3 +290,9 @@ def test_a_stall_on_one_of_several_recovering_ranks_does_not_clear_the_rest(stal
     slow, stall = Fault("device", (4, 5, 6), 0.2, 60, 97), Fault("input", (5,), 3, stall_step, stall_step + 1)
     found = findings(simulate(slow, stall, ranks=16, steps=130)[1])
     assert verdicts(found) == [("straggler", "device", [4, 5, 6], "recovered")]
+
+
+def test_a_stall_on_the_healthy_rank_at_the_onset_does_not_double_a_finding():
+    slow, stall = Fault("allocator", (1,), 0.25, 69, 104), Fault("input", (0,), 10, 69, 70)
+    found = findings(simulate(slow, stall, ranks=2, steps=134)[1])
+    assert verdicts(found) == [("straggler", "allocator", [1], "recovered")]

@@ -7,6 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from benchmarks.step_times import findings_of
+from jitterscope.analysis.analyze import analyze
+from jitterscope.collectors.files import load
 from jitterscope.collectors.simulator.scenario import Fault
 from tests.command import jitterscope
 from tests.jobs import MS, back_to_back, capture, findings, simulate, verdicts
@@ -99,3 +101,11 @@ def test_a_reported_case_gives_its_answer(corpus, name):
     assert (done.returncode, found["ranks"]) == (expected["exit"], wanted["ranks"])
     assert found["cause"] in wanted.get("causes", ["host"])
     assert wanted["slowdown"][0] <= found["slowdown"] <= wanted["slowdown"][1]
+
+
+def test_ranks_whose_waits_went_unrecorded_are_not_shown_as_slow(corpus):
+    run = analyze(load([corpus / "tables/pipeline-slow-worker"])).view.runs[0]
+    own = np.median([point.own_ns for point in run.history[:12]], 0), [one.own_ns for one in run.sources]
+    for own_ns in own:
+        ratios = np.array(own_ns) / [source.usual_own_ns for source in run.sources]
+        assert ratios[0] > 1.8 and ratios[1:].max() < 1.1

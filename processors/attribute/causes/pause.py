@@ -22,7 +22,7 @@ def claim(change: Change) -> Claim:
         because = f"the host stalls for {share:.0%} of the time in which requests are running"
         return Claim(taken_ns, because, {"share_of_time_paused": round(share, 3)})
     if change.circumstances.spread_counts and change.circumstances.sources > 1:
-        because = f"hosts stall at changing places, which costs a step about {duration(taken_ns)}"
+        because = "hosts stall at changing places, and each stall holds up all ranks"
     return Claim(taken_ns, because, change.both("longest_gap_ns", StepField.TOP_GAP))
 
 
