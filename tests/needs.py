@@ -8,6 +8,8 @@ from pathlib import Path, PosixPath
 import pytest
 
 CORPUS = Path(os.environ.get("JITTERSCOPE_CORPUS", Path(__file__).parents[2] / "shared" / "traces"))
+FIELD = Path(__file__).with_name("field")
+"""Small inputs that we made after public bug reports, with their right answers."""
 LISTED = list(
     csv.DictReader(Path(__file__).with_name("recordings.tsv").read_text().splitlines(), delimiter="\t")
 )

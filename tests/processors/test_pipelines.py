@@ -14,6 +14,7 @@ from jitterscope.events.records import Heartbeat, Operation
 from jitterscope.processors.settings import SECOND
 from tests.command import jitterscope
 from tests.jobs import findings, run, verdicts
+from tests.needs import FIELD
 from tests.processors.test_stage2 import watch
 
 ONSET = 40
@@ -109,8 +110,8 @@ def test_pauses_on_many_ranks_are_not_the_network(labels):
     assert (finding.cause, finding.ranks) == ("pause", [])
 
 
-def test_the_reported_case_of_garbage_collection_is_pauses(corpus):
-    folder = corpus.parent / "field/gc-many-ranks"
+def test_the_reported_case_of_garbage_collection_is_pauses():
+    folder = FIELD / "gc-many-ranks"
     result = json.loads(jitterscope("compare", folder / "base", folder / "new", "--json").stdout)
     assert (result["verdict"], result["cause"], result["ranks"]) == ("regression", "pause", [])
 

@@ -12,6 +12,7 @@ from jitterscope.collectors.files import load
 from jitterscope.collectors.simulator.scenario import Fault
 from tests.command import jitterscope
 from tests.jobs import MS, back_to_back, capture, findings, simulate, verdicts
+from tests.needs import FIELD
 from tests.processors.test_steps import STEP
 
 
@@ -89,8 +90,8 @@ def test_an_unmarked_job_is_judged_through_a_change_of_its_kernel_mix(steps_befo
 
 
 @pytest.mark.parametrize("name", ["loader-every-8", "eager-fallback", "blocking-logger"])
-def test_a_reported_case_gives_its_answer(corpus, name):
-    folder = corpus.parent / "field"
+def test_a_reported_case_gives_its_answer(name):
+    folder = FIELD
     expected = json.loads((folder / "expected.json").read_text())[name]
     command, *paths, _ = expected["args"]
     done = jitterscope(command, *(folder / path for path in paths), "--json")

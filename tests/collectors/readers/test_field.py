@@ -8,9 +8,7 @@ from click.testing import CliRunner
 
 import jitterscope
 from jitterscope.cli.root import jitterscope as command
-from tests.needs import CORPUS, missing
-
-FIELD = (CORPUS.parent / "field").resolve()
+from tests.needs import FIELD
 
 CASES = [
     "thor-clock",
@@ -27,8 +25,6 @@ CASES = [
 
 @pytest.fixture
 def field(monkeypatch):
-    if not (FIELD / "expected.json").exists():
-        missing(f"no cases in {FIELD}, which lies beside JITTERSCOPE_CORPUS")
     with monkeypatch.context() as patch:
         patch.chdir(FIELD)
         patch.setenv("TZ", "UTC")
