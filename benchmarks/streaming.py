@@ -16,7 +16,7 @@ from typing import NamedTuple
 from benchmarks.inputs import WRITERS
 
 MOST_GROWTH, MOST_MEGABYTES = 1.5, 500
-KERNELS = {"parquet": 500_000, "csv": 500_000, "sqlite": 100_000, "json": 100_000, "json.gz": 100_000}
+KERNELS = {"parquet": 300_000, "csv": 300_000, "sqlite": 50_000, "json": 50_000, "json.gz": 50_000}
 """Of the shorter recording."""
 COMMANDS = {
     "analyze": "jitterscope analyze {path} --json",

@@ -203,6 +203,8 @@ def _read(
 
 def _sort_and_choose_spool(timelines: Sequence[Timeline], file: TraceFile, files: int) -> Spool | None:
     """Sorts all rows into tables. Returns the spool if what is to be kept of them is over this file's share."""
+    if file.spool:
+        file.spool.processes = files * max(len(timelines), 1)
     spool = file.spool if any(timeline.tables for timeline in timelines) else None
     for timeline in timelines:
         sort_into_tables(timeline, spool, detail=file.detail)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 
@@ -20,9 +21,17 @@ class Launches:
         near = calls.with_correlation(work.correlation)
         call = launching_calls(work, near)
         self.known: Mask = call >= 0
-        self.start_ns, self.thread = np.append(near.start_ns, NO_TIME)[call], np.append(near.thread, 0)[call]
-        self.ranges = ranges.open_at(self.start_ns[self.known])
+        self.ranges = ranges.open_at(near.start_ns[call[self.known]])
         """Those around the calls, and perhaps others."""
+        self._calls, self._call = near, call
+
+    @cached_property
+    def start_ns(self) -> Ints:
+        return np.append(self._calls.start_ns, NO_TIME)[self._call]
+
+    @cached_property
+    def thread(self) -> Ints:
+        return np.append(self._calls.thread, 0)[self._call]
 
     def inside(self, ranges: Rows, wanted: Mask) -> tuple[Ints, Rows]:
         """The wanted rows of the work that were launched in one of these ranges, and the innermost for each."""

@@ -33,6 +33,8 @@ class Spool:
     def __init__(self) -> None:
         self._descriptor, path = tempfile.mkstemp(prefix="jitterscope-")
         os.unlink(path)  # noqa: PTH108
+        self.processes = 1
+        """About how many of the job's processes have rows here."""
         self._lock = threading.Lock()
         weakref.finalize(self, os.close, self._descriptor)
         _open[self._descriptor] = self

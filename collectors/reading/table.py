@@ -4,6 +4,7 @@ Code that reads a table a piece at a time serves both, as a held table is one pi
 """
 
 import itertools
+import math
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -15,11 +16,13 @@ from jitterscope.collectors.reading.spool import Spool
 from jitterscope.collectors.reading.timeline import COLUMNS, Category, Rows, groups
 from jitterscope.events.table import MAX_TIME_NS, NO_TIME, Ints, Mask
 
-BLOCK_ROWS = 8192
+BLOCK_ROWS = 2**14
+_ROWS_ABREAST, _LEAST_BLOCK_ROWS = 2**18, 2048
+"""A block of every process is held at once, so many processes get smaller ones."""
 PIECE_ROWS = 2**16
 MOST_OVERLAPS = 32
 """Blocks that may span one moment. A merge holds them all."""
-_SAMPLED_ROWS, _SAMPLED_BLOCKS = 1000, 50
+_SAMPLED_ROWS, _SAMPLED_BLOCKS = 1000, 16
 _OFFSET, _SIZE, _FIRST_START, _LAST_START, _END, _LEAST_CORRELATION, _MOST_CORRELATION = _FIELDS = range(7)
 """What is kept in memory of each block."""
 _Column = tuple[str, int, str, memoryview]
@@ -119,11 +122,11 @@ class Table:
 
     def some_starts(self) -> Ints:
         """Evenly spread over the rows."""
-        if not self.spool:
+        if not self._index:
             return self.whole().start_ns[:: len(self) // _SAMPLED_ROWS + 1]
         blocks = range(0, len(self._blocks), len(self._blocks) // _SAMPLED_BLOCKS + 1)
-        stride = BLOCK_ROWS * _SAMPLED_BLOCKS // _SAMPLED_ROWS + 1 if len(self) > _SAMPLED_ROWS else 1
-        return Rows.join([Rows(start_ns=self._load(at).start_ns[::stride].copy()) for at in blocks]).start_ns
+        stride = len(self) * len(blocks) // len(self._blocks) // _SAMPLED_ROWS + 1
+        return np.concatenate([self._load(at).start_ns[::stride].copy() for at in blocks])
 
     def open_at(self, time_ns: Ints) -> Rows:
         """The rows that are open at one of these times, and perhaps others."""
@@ -135,7 +138,7 @@ class Table:
         return self._holding(ids[ids > 0], *fields, lambda rows: (rows.correlation, rows.correlation))
 
     def _holding(self, keys: Ints, low: int, high: int, bounds: Callable[[Rows], tuple[Ints, Ints]]) -> Rows:
-        if not self.spool:
+        if not self._index:
             return self.whole()
         keys = np.sort(keys)
 
@@ -156,7 +159,8 @@ class Table:
         loaded = 0
         for block, following in itertools.zip_longest(map(int, in_turn), map(int, in_turn[1:]), fillvalue=-1):
             held[block] = self._load(block)
-            if following >= 0 and (loaded := loaded + len(held[block])) >= size:
+            loaded += len(held[block])
+            if following >= 0 and loaded + len(held[block]) > size:  # the next would be too many
                 until_ns, parts = int(self._blocks[following, _FIRST_START]), []
                 for own, rows in sorted(held.items()):
                     cut = np.searchsorted(rows.start_ns, until_ns, "right" if own < following else "left")
@@ -196,11 +200,16 @@ def in_order(rows: Rows) -> Rows:
 
 def _written(rows: Rows, spool: Spool) -> Ints:
     """Writes sorted rows as blocks of even size, and returns the _FIELDS of each."""
-    size = -(-len(rows) // -(-len(rows) // BLOCK_ROWS))
+    most = min(BLOCK_ROWS, max(_ROWS_ABREAST // spool.processes, _LEAST_BLOCK_ROWS))
+    size = math.ceil(len(rows) / math.ceil(len(rows) / most))
     begins = np.arange(0, len(rows), size)
     columns = [_packed(column, values, begins, size) for column, values in rows.given.items()]
     blocks = [msgspec.msgpack.encode(block) for block in zip(*columns, strict=True)]
     sizes, ids = np.array([*map(len, blocks)]), rows.correlation
+    least_ids = most_ids = np.zeros_like(begins)
+    if "correlation" in rows.given:
+        least_ids = np.minimum.reduceat(np.where(ids > 0, ids, MAX_TIME_NS), begins)
+        most_ids = np.maximum.reduceat(ids, begins)
     return np.column_stack(
         [
             spool.write(b"".join(blocks)) + np.cumsum(sizes) - sizes,
@@ -208,8 +217,8 @@ def _written(rows: Rows, spool: Spool) -> Ints:
             rows.start_ns[begins],
             rows.start_ns[np.minimum(begins + size, len(rows)) - 1],
             np.maximum.reduceat(rows.end_ns, begins),
-            np.minimum.reduceat(np.where(ids > 0, ids, MAX_TIME_NS), begins) if ids.any() else 0 * begins,
-            np.maximum.reduceat(ids, begins),
+            least_ids,
+            most_ids,
         ]
     )
 
@@ -224,7 +233,8 @@ def _packed(column: str, values: np.ndarray, begins: Ints, size: int) -> Iterato
             yield column, least, "", memoryview(b"")
         else:
             narrow = np.min_scalar_type(most - least)
-            yield column, least, narrow.str, (own - own.dtype.type(least)).astype(narrow).data
+            offsets = np.subtract(own, least, out=np.empty(len(own), narrow), casting="unsafe")
+            yield column, least, narrow.str, offsets.data
 
 
 def _unpacked(column: str, least: int, narrow: str, data: memoryview) -> tuple[str, np.ndarray]:

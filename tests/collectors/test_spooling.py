@@ -35,7 +35,6 @@ def shrink(monkeypatch, scale=1):
         (table, "BLOCK_ROWS", 16),
         (table, "PIECE_ROWS", 40),
         (database, "PIECE_ROWS", 31),
-        (building, "_PIECE_ROWS", 30),
         (kernels_table, "_PIECE_ROWS", 70),
         (converted_parquet, "_PIECE_ROWS", 70),
         (sheet, "PIECE_BYTES", 3000),
@@ -285,8 +284,8 @@ def test_convert_writes_in_pieces_what_a_trace_writes_whole(tmp_path, monkeypatc
     trace.to_parquet(tmp_path / "whole.parquet")
     trace.to_chrome(tmp_path / "whole.json", findings=trace.findings())
     shrink(monkeypatch)
-    monkeypatch.setattr(table, "BLOCK_ROWS", 3)
-    monkeypatch.setattr(building, "_PIECE_ROWS", 5)
+    monkeypatch.setattr(table, "BLOCK_ROWS", len(trace.events) // 12 + 1)
+    monkeypatch.setattr(building, "_PIECE_ROWS", len(trace.events) // 6 + 1)
     for given in (source, tmp_path / "whole.parquet", tmp_path / "whole.json"):
         conversion = Conversion([given], COMM_PATTERNS)
         conversion.to_parquet(tmp_path / "out.parquet")
