@@ -11,8 +11,8 @@ from jitterscope.collectors.reading import manifest
 from jitterscope.collectors.reading.chrome import ChromeFile, Event, Int, durations_ns, ids, starts_ns
 from jitterscope.collectors.reading.file import TraceFile
 from jitterscope.collectors.reading.jsonstream import BROKEN, member
-from jitterscope.collectors.reading.timeline import Category, Names, Rows, Timeline, groups, small
-from jitterscope.events.table import MAX_TIME_NS, NO_TIME, pack_dims
+from jitterscope.collectors.reading.timeline import Category, Names, Rows, Timeline, small
+from jitterscope.events.table import MAX_TIME_NS, NO_TIME, Ints, pack_dims
 
 _CATEGORIES = {category.name.lower(): category for category in Category}
 _CATEGORIES |= {cat: category for category, cat in manifest.CHROME_CATS.items()} | {
@@ -57,7 +57,12 @@ def recognises(file: TraceFile) -> bool:
 def read(file: TraceFile) -> Iterator[Timeline]:
     chrome, names = ChromeFile(file), Names()
     about = manifest.Manifest.of(member(chrome.metadata, manifest.KEY))
-    timelines: dict[int, Timeline] = {}
+    yield from about.timelines(_pieces(chrome, about, names, file), names, file)
+
+
+def _pieces(
+    chrome: ChromeFile, about: manifest.Manifest, names: Names, file: TraceFile
+) -> Iterator[tuple[Rows, Ints]]:
     for events in chrome.events():
         whole = [
             (event, args)
@@ -69,10 +74,7 @@ def read(file: TraceFile) -> Iterator[Timeline]:
             capture, gpu = np.array(about.pids)[ids([event.pid for event, _ in whole]) - 1].T
             rows = _rows([event for event, _ in whole], [args for _, args in whole], names, about.origin_ns)
             rows.set(gpu=small(gpu))
-            for index, own in groups(capture):
-                timelines.setdefault(index, about.timeline(index, names)).rows.append(rows[own].shrunk())
-            file.make_room(timelines.values())
-    yield from (timelines[index] for index in sorted(timelines))
+            yield rows, capture
 
 
 def _args(event: Event, about: manifest.Manifest, file: TraceFile) -> _Args | None:

@@ -8,7 +8,7 @@ import numpy as np
 from jitterscope.collectors.reading import manifest, parquet
 from jitterscope.collectors.reading.file import TraceFile
 from jitterscope.collectors.reading.sheet import Sheet, sheets
-from jitterscope.collectors.reading.timeline import COLUMNS, Category, Names, Rows, Timeline, groups
+from jitterscope.collectors.reading.timeline import COLUMNS, Category, Names, Rows, Timeline
 
 _PIECE_ROWS = 2**16
 _INTEGERS = ("thread", "correlation", "awaited", "bytes", "step", "launch_ns", "context")
@@ -20,13 +20,11 @@ def recognises(file: TraceFile) -> bool:
 
 def read(file: TraceFile) -> Iterator[Timeline]:
     about = manifest.Manifest.of(json.loads(parquet.metadata(file)[manifest.KEY.encode()]))
-    names, timelines = Names(), dict[int, Timeline]()
-    for sheet in sheets(file, bool, _PIECE_ROWS):
-        rows = _rows(sheet, names)
-        for index, own in groups(sheet.integers("capture", 0)):
-            timelines.setdefault(index, about.timeline(index, names)).rows.append(rows[own].shrunk())
-        file.make_room(timelines.values())
-    yield from (timelines[index] for index in sorted(timelines))
+    names = Names()
+    pieces = (
+        (_rows(sheet, names), sheet.integers("capture", 0)) for sheet in sheets(file, bool, _PIECE_ROWS)
+    )
+    yield from about.timelines(pieces, names, file)
 
 
 def _rows(sheet: Sheet, names: Names) -> Rows:

@@ -131,8 +131,8 @@ def _complete(timelines: dict[_Owner, Timeline], file: TraceFile) -> Iterator[Ti
             first.replica, first.host = "".join(replicas), "".join(hosts)
             first.group = max(timeline.group for timeline in own)
             first.rows += [rows for timeline in rest for rows in timeline.rows]
-            for use, table in (item for timeline in rest for item in timeline.tables.items()):
-                first.tables[use] = Table.join(first.tables[use], table) if use in first.tables else table
+            if spooled := [timeline.tables for timeline in own if timeline.tables]:
+                first.tables = {use: Table.join(*(tables[use] for tables in spooled)) for use in spooled[0]}
             yield first
 
 

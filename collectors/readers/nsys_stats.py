@@ -19,9 +19,14 @@ _HOST_REPORT = re.compile("nvtx_pushpop_trace|cuda_api_trace")
 _BYTES = {"b": 1, "byte": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 
+def _column(columns: Collection[str], key: str) -> str:
+    """A title such as CorrId, also if it was retyped as two words."""
+    return next((column for column in columns if column.replace("_", "") == key), key)
+
+
 def _fits(columns: Collection[str]) -> bool:
     timed = time_column(columns, "start") and time_column(columns, "duration") and "name" in columns
-    return bool(timed) and any(column in columns for column in ("corrid", "strm", "rangeid"))
+    return bool(timed) and any(_column(columns, key) in columns for key in ("corrid", "strm", "rangeid"))
 
 
 def recognises(file: TraceFile) -> bool:
@@ -43,11 +48,11 @@ def read(file: TraceFile) -> Iterator[Timeline]:
         rows = Rows(
             start_ns=sheet.times("start", instants=True),
             duration_ns=sheet.times("duration"),
-            correlation=sheet.integers("corrid", 0),
+            correlation=sheet.integers(_column(sheet.columns, "corrid"), 0),
         )
         whole = (rows.start_ns != NO_TIME) & (rows.duration_ns != NO_TIME) & (name != texts.index(""))
-        if "tid" in sheet.columns or "rangeid" in sheet.columns:
-            is_range = "rangeid" in sheet.columns
+        is_range = _column(sheet.columns, "rangeid") in sheet.columns
+        if is_range or "tid" in sheet.columns:
             texts = [range_name(text.removeprefix(":")) if is_range else call_name(text) for text in texts]
             rows.set(
                 thread=sheet.integers("tid", 0), category=Category.RANGE if is_range else Category.RUNTIME
@@ -99,8 +104,8 @@ def _shared(host: Rows, parts: list[Rows]) -> list[Rows]:
 def _add_gpu_columns(rows: Rows, sheet: Sheet) -> None:
     rows.set(
         stream=small(sheet.integers("strm", -1)),
-        grid=pack_dims(*(sheet.integers(f"grd{axis}", 0) for axis in "xyz")),
-        block=pack_dims(*(sheet.integers(f"blk{axis}", 0) for axis in "xyz")),
+        grid=pack_dims(*(sheet.integers(_column(sheet.columns, f"grd{axis}"), 0) for axis in "xyz")),
+        block=pack_dims(*(sheet.integers(_column(sheet.columns, f"blk{axis}"), 0) for axis in "xyz")),
     )
     for unit, size in _BYTES.items():
         if f"bytes_{unit}" in sheet.columns:

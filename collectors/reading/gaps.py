@@ -1,4 +1,4 @@
-"""Which of the program's ranges were open while a GPU stood idle."""
+"""When a GPU stood idle, and which of the program's ranges were open then."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -11,6 +11,20 @@ from jitterscope.events.table import NO_TIME, Ints, Mask
 
 LONG_GAP_NS = 500_000
 RANGES_PER_GAP = 8
+
+
+class GapFinder:
+    """Takes the pieces of one GPU's work in order of start."""
+
+    def __init__(self, least_ns: int) -> None:
+        self._least_ns, self._busy_until_ns = least_ns, NO_TIME
+
+    def before(self, work: Rows) -> tuple[Ints, Ints]:
+        """The rows that end a gap of the least length or more, and when each of those gaps began."""
+        reach_ns = np.maximum.accumulate(np.append(self._busy_until_ns, work.end_ns))
+        idle_from_ns, self._busy_until_ns = reach_ns[:-1], int(reach_ns[-1])
+        rows = np.flatnonzero((work.start_ns - idle_from_ns >= self._least_ns) & (idle_from_ns > NO_TIME))
+        return rows, idle_from_ns[rows]
 
 
 class _LongGaps:
@@ -53,15 +67,13 @@ def over_long_gaps(
 def _long_gaps(work: Table) -> list[_LongGaps]:
     """For each GPU that has any."""
     edges: dict[int, list[Ints]] = defaultdict(list)
-    busy_until_ns: dict[int, int] = {}
+    finders: dict[int, GapFinder] = defaultdict(lambda: GapFinder(LONG_GAP_NS))
     for rows in work:
         for gpu, own in groups(rows.gpu):
-            start_ns = rows.start_ns[own]
-            reach_ns = np.maximum.accumulate(np.append(busy_until_ns.get(gpu, NO_TIME), rows.end_ns[own]))
-            idle_from_ns, busy_until_ns[gpu] = reach_ns[:-1], int(reach_ns[-1])
-            long = (start_ns - idle_from_ns >= LONG_GAP_NS) & (idle_from_ns > NO_TIME)
-            if long.any():
-                edges[gpu].append(np.array([idle_from_ns[long], start_ns[long]]))
+            mine = rows.only("start_ns", "duration_ns")[own]
+            at, begin_ns = finders[gpu].before(mine)
+            if len(at):
+                edges[gpu].append(np.array([begin_ns, mine.start_ns[at]]))
     return [*map(_LongGaps, edges.values())]
 
 

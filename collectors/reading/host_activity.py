@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from jitterscope.collectors.reading.gaps import GapFinder
 from jitterscope.collectors.reading.nesting import innermost_over
 from jitterscope.collectors.reading.table import Table
 from jitterscope.collectors.reading.timeline import Category, Rows, distinct
@@ -77,15 +78,12 @@ def long_enough(host: Rows) -> Mask:
 def gaps_of(work: Table, host: Table, names: Sequence[str]) -> Gaps:
     """`work` is one GPU's, with the `thread` that launched each row."""
     found = Gaps([], {})
-    busy_until_ns, last_thread = NO_TIME, -1
+    finder, threads = GapFinder(LARGE_GAP_NS), np.array([-1])
     for rows in work:
-        idle_from_ns = np.maximum.accumulate(np.append(busy_until_ns, rows.end_ns))
-        threads = np.append(last_thread, rows.thread)
-        busy_until_ns, last_thread = int(idle_from_ns[-1]), int(threads[-1])
-        idle_from_ns = idle_from_ns[:-1]
-        at = np.flatnonzero((rows.start_ns - idle_from_ns >= LARGE_GAP_NS) & (idle_from_ns > NO_TIME))
+        at, start_ns = finder.before(rows)
+        threads = np.append(threads[-1], rows.thread)
         if len(at):
-            start_ns, end_ns, launch_ns = idle_from_ns[at], rows.start_ns[at], rows.launch_ns[at]
+            end_ns, launch_ns = rows.start_ns[at], rows.launch_ns[at]
             queued = (launch_ns != NO_TIME) & (launch_ns < start_ns - LARGE_GAP_NS)
             kinds = _by_kind(host.open_at(start_ns + (end_ns - start_ns) // 2), names)
             codes = [_open(kind, threads[at + 1], threads[at], start_ns, end_ns) for kind in kinds]

@@ -1,13 +1,15 @@
 """What a file that jitterscope wrote says about itself, in Parquet's metadata or at the head of its JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import msgspec
 
-from jitterscope.collectors.reading.timeline import Category, Gpu, Names, Timeline
+from jitterscope.collectors.reading.file import TraceFile
+from jitterscope.collectors.reading.timeline import Category, Gpu, Names, Rows, Timeline, groups
 from jitterscope.events.errors import FutureVersionError
 from jitterscope.events.source import Count
+from jitterscope.events.table import Ints
 
 KEY = "jitterscope"
 VERSION = 2
@@ -52,5 +54,13 @@ class Manifest(msgspec.Struct, frozen=True):
             raise FutureVersionError("it", version, VERSION)
         return msgspec.convert(data, cls, str_keys=True)
 
-    def timeline(self, capture: int, names: Names) -> Timeline:
-        return Timeline(names, **msgspec.structs.asdict(self.captures[capture]))
+    def timelines(self, pieces: Iterable[tuple[Rows, Ints]], names: Names, file: TraceFile) -> list[Timeline]:
+        """Of rows that come with their captures."""
+        found: dict[int, Timeline] = {}
+        for rows, captures in pieces:
+            for capture, own in groups(captures):
+                if capture not in found:
+                    found[capture] = Timeline(names, **msgspec.structs.asdict(self.captures[capture]))
+                found[capture].rows.append(rows[own].shrunk())
+            file.make_room(found.values())
+        return [found[capture] for capture in sorted(found)]

@@ -78,6 +78,8 @@ class Shared:
     """Reads a column's distinct texts from the whole table."""
     head: "Sheet | None" = None
     """The first rows, which show the decimal mark."""
+    warned: set[str] = field(default_factory=set)
+    """The columns with a cell that could not be read."""
 
 
 class Sheet:
@@ -233,11 +235,21 @@ class Sheet:
         for text in odd.dictionary.to_pylist():
             unit = (numbers.unit_bytes if column == "bytes" else numbers.unit_ns)(text) or scale
             number = numbers.parse(text, self._mark(text, whole=unit == 1), column)
+            if number is None and missing != NO_TIME and any(map(str.isdigit, text)):
+                self._warn_of_unreadable(column, text)
             lookup.append(
                 missing if number is None else max(min(round(number * unit), MAX_TIME_NS), NO_TIME + 1)
             )
         values[rest] = np.array(lookup, np.int64)[arrow.values(odd.indices, np.int32)]
         return values
+
+    def _warn_of_unreadable(self, column: str, text: str) -> None:
+        """Its row is kept, so nothing else would tell of it."""
+        if column not in self._shared.warned:
+            self._shared.warned.add(column)
+            self._file.warn(
+                f"{text.strip()[:40]!r} in the column {column} is no number; such cells are taken as empty"
+            )
 
     def _mark(self, text: str, *, whole: bool) -> str | None:
         """The decimal mark to read a cell by; None if nothing tells."""

@@ -138,3 +138,9 @@ def test_nccl_s_payloads_label_the_kernels_that_their_calls_launch(tmp_path):
     name = "0000000000000abc"
     assert samples.rows_of(capture, "communicator", "peer", "value")[:2] == [(name, 1, 500), (name, -1, 80)]
     assert (capture.members, capture.source.host) == ({name: [0, 1]}, "node-a")
+
+
+def test_titles_that_were_retyped_as_words_keep_their_columns(tmp_path):
+    text = samples.NSYS_GPU_TRACE.replace("CorrId", "Corr Id").replace("Grd", "Grd ").replace("Blk", "Blk ")
+    samples.write(tmp_path, {"r_cuda_gpu_trace.csv": text, "r_cuda_api_trace.csv": samples.NSYS_API_TRACE})
+    assert samples.rows(load([tmp_path]), "block", "launch_ns")[-1] == (256, 15000)

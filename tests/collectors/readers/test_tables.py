@@ -172,3 +172,12 @@ def test_loading_tables_does_not_import_pandas(tmp_path):
     code = "import sys, pathlib, jitterscope.collectors.files as f; r = f.load([pathlib.Path(sys.argv[1])]); "
     code += "print(len(r.captures), 'pandas' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True) == "3 False\n"
+
+
+def test_an_optional_cell_that_is_no_number_gets_one_warning(tmp_path):
+    recording = loaded(
+        tmp_path, "name,start_ns,duration_ns,step\nk,1,1,about 7\nk,3,1,ca. 8\nk,5,1,n/a\nk,7,1,9\n"
+    )
+    assert rows(recording, "step") == [(-1,), (-1,), (-1,), (9,)]
+    (warning,) = recording.warnings
+    assert "'about 7' in the column step is no number" in warning
