@@ -57,8 +57,8 @@ def doing(host: HostActivity) -> str:
     >>> doing(HostActivity("log", "aten::item")), doing(HostActivity(compilation="cuModuleLoad"))
     ('log > aten::item', 'compiling (cuModuleLoad)')
     """
-    compiling = host.compilation and f"compiling ({_clipped(host.compilation)})"
-    nested = (_clipped(name) for name in (host.range, host.operator, host.call) if name)
+    compiling = host.compilation and f"compiling ({clipped(host.compilation)})"
+    nested = (clipped(name) for name in (host.range, host.operator, host.call) if name)
     return " > ".join(filter(None, [*nested, compiling]))
 
 
@@ -89,5 +89,5 @@ def table(gaps: Sequence[GapFigures], total_ns: int) -> Table | None:
     return Table(f"Gaps of {duration(LARGE_GAP_NS)} or more", columns, rows)
 
 
-def _clipped(name: str) -> str:
-    return printable(name[:60]) + "…" * (len(name) > 60)
+def clipped(name: str, width: int = 60) -> str:
+    return printable(name[:width]) + "…" * (len(name) > width)

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 import msgspec
 import numpy as np
 
+from jitterscope.analysis.gaps import clipped
 from jitterscope.analysis.text import Table
 from jitterscope.collectors.reading.products import Products
 from jitterscope.events.kinds import Kind
 from jitterscope.events.table import Events
-from jitterscope.events.text import duration, printable
+from jitterscope.events.text import duration
 
 MOST_LISTED = 1000
 _MOST_SHOWN = 8
@@ -79,7 +80,7 @@ def table(operators: Sequence[OperatorFigures], kernel_ns: int) -> Table:
     width = 5 if any(operator.tflop_per_s for operator in shown) else 4
     rows = [
         [
-            printable(operator.name[:70]) + "…" * (len(operator.name) > 70),
+            clipped(operator.name, 70),
             f"{operator.total_ns / max(kernel_ns, 1):.1%}",
             duration(operator.total_ns),
             f"{operator.kernels:,}",

@@ -1,9 +1,13 @@
 import asyncio
+import gzip
+import resource
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+from jitterscope.daemon.watch import reader
 from jitterscope.daemon.watch.seen import Entry, Seen
 from jitterscope.daemon.watch.settling import Settling, scan
 from jitterscope.daemon.watch.watcher import Watcher
@@ -100,6 +104,25 @@ def test_files_whose_reader_is_terminated_are_not_bad_and_are_tried_again(tmp_pa
         until(lambda: files(daemon, "taken"))
         assert (files(daemon, "taken"), files(daemon, "bad"), total(daemon.url)) == (4, 0, 1440)
     assert "ended by signal 15" in caplog.text
+
+
+def test_a_temporary_folder_with_no_room_is_no_fault_of_the_files(tmp_path, monkeypatch):
+    start, path = asyncio.create_subprocess_exec, tmp_path / "kernels.parquet.gz"
+
+    def with_no_room(*command, **options):
+        return start(
+            *command, **options, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99))
+        )
+
+    async def messages():
+        return [message async for message in reader.read([path], "job", ())]
+
+    table = pd.DataFrame({"name": ["k"], "start_ns": [1], "duration_ns": [1]})
+    path.write_bytes(gzip.compress(table.to_parquet()))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    monkeypatch.setattr(asyncio, "create_subprocess_exec", with_no_room)
+    with pytest.raises(OSError, match="File too large; set TMPDIR"):
+        asyncio.run(messages())
 
 
 def test_a_good_file_that_was_once_left_out_is_taken_after_a_restart(tmp_path):
