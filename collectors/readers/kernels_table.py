@@ -29,7 +29,7 @@ _CLASSES = {
 _Owner = tuple[int, str, str]
 """A rank or -1, a replica and a host."""
 _ONLY_OF_KERNELS = ("stream", "grid", "block", "communicator", "peer")
-_PIECE_ROWS = 2**18
+_PIECE_ROWS = 2**17
 _TOTAL = re.compile(r"((grand )?total|sum):?", re.IGNORECASE)
 _PLAINLY_LOADER = re.compile(r"enumerate\(DataLoader\)|data[\s_-]?loader$", re.IGNORECASE)
 
