@@ -39,6 +39,8 @@ def peer_medians(own: Floats, groups: Ints) -> Floats:
 
 def skew(own: Floats, groups: Ints) -> float | None:
     """The largest excess over peers, as a share of their time."""
+    if len(own) == 1:
+        return 0.0 if own[0] > 0 else None
     usual = peer_medians(own, groups)
     largest = quantile(excess(own, usual)[0] / np.where(usual > 0, usual, np.nan), 1)
     return None if np.isnan(largest) else largest

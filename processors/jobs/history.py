@@ -76,7 +76,7 @@ class History(Stored):
 
     def medians(self) -> tuple[Floats, Floats]:
         """Each source's step time and own time over the last rounds; NaN where it had none."""
-        figures = np.stack(self.recent)
+        figures = np.array(self.recent)
         both = np.sort(
             [figures[..., StepField.PERIOD], figures[..., StepField.TIME] - figures[..., StepField.WAIT]],
             axis=1,
@@ -87,18 +87,19 @@ class History(Stored):
 
     def routing(self) -> tuple[list[float | None], float | None, float | None]:
         """Means over the last rounds: each source's expert load, and the job's rank max/mean and Gini."""
-        if not self.routed:
+        figures = np.array(self.routed) / ROUTING_UNIT
+        if np.isnan(figures).all():
             return [], None, None
-        figures = np.stack(self.routed) / ROUTING_UNIT
         sums, known = np.nansum(figures, 0), np.isfinite(figures).sum(0)
         _, rank_max_mean, gini = _means(sums.sum(0), known.sum(0))
         return _means(sums[:, 0], known[:, 0]), rank_max_mean, gini
 
     def points(self) -> list[Point]:
+        kept = [*self.samples, *self.newest]
+        rows = np.nan_to_num(np.array([times for _, _, times in kept])).astype(np.int64).tolist()
         return [
-            Point(end_ns, step_ns, own_ns, number)
-            for number, end_ns, times in [*self.samples, *self.newest]
-            for step_ns, *own_ns in [np.nan_to_num(times).astype(np.int64).tolist()]
+            Point(end_ns, row[0], row[1:], number)
+            for (number, end_ns, _), row in zip(kept, rows, strict=True)
         ]
 
 

@@ -35,7 +35,7 @@ def run_view(run: Run, now_ns: int, settings: Settings, history: bool) -> RunVie
     for point in points:
         point.own_ns.extend([0] * (len(sources) - len(own)))
     _, rank_max_mean, gini = main.history.routing()
-    labels = np.unique([source.group for source in own], return_inverse=True)[1]
+    groups = baseline.groups if baseline else np.unique([one.group for one in own], return_inverse=True)[1]
     return RunView(
         run=main.sources[0].run,
         state=_combined(states),
@@ -49,9 +49,7 @@ def run_view(run: Run, now_ns: int, settings: Settings, history: bool) -> RunVie
         history=points,
         expert_rank_max_mean=rank_max_mean,
         expert_gini=gini,
-        skew=skew(
-            np.array([source.own_ns or np.nan for source in own]), baseline.groups if baseline else labels
-        ),
+        skew=skew(np.array([source.own_ns or np.nan for source in own]), groups),
         unjudged="" if judged else _why_unjudged(main, run, now_ns, settings),
         kind="server" if replicas or steps_by == "iterations" else "training",
         replicas=sorted(replicas, key=lambda each: (each.ranks, each.hosts)),

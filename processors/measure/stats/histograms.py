@@ -74,15 +74,19 @@ class Histograms(StoredValue, frozen=True, eq=False):
         if not parts:
             return cls.of(Cells.empty(), [])
         places: dict[str, int] = {}
+        tables: dict[tuple[str, ...], Ints] = {}
         keys = []
         for part in parts:
-            names = part.names if keep is None else [name if name in keep else OTHER for name in part.names]
-            place = np.array([places.setdefault(name, len(places)) for name in names], np.int64)
-            keys.append(place[part.key >> BUCKET_BITS] << BUCKET_BITS | part.key & _BUCKET_MASK)
+            if (names := tuple(part.names)) not in tables:
+                kept = names if keep is None else [name if name in keep else OTHER for name in names]
+                tables[names] = np.array([places.setdefault(name, len(places)) for name in kept], np.int64)
+            keys.append(tables[names][part.key >> BUCKET_BITS])
+        buckets = np.concatenate([part.key for part in parts]) & _BUCKET_MASK
+        key = np.concatenate(keys) << BUCKET_BITS | buckets
         *integers, squares = (
             np.concatenate([getattr(part, field) for part in parts]) for field in cls.__struct_fields__[2:]
         )
-        return cls._grouped(list(places), np.concatenate(keys), integers, squares)
+        return cls._grouped(list(places), key, integers, squares)
 
     @classmethod
     def _grouped(cls, names: list[str], key: Ints, integers: list[Ints], squares: Floats) -> Self:
@@ -111,15 +115,18 @@ class Histograms(StoredValue, frozen=True, eq=False):
         return sorted(self._each(), key=lambda stats: (-stats.total_ns, stats.name))
 
     def _each(self) -> Iterator[KernelStats]:
-        bounds = [*stretch_starts(self.key >> BUCKET_BITS).tolist(), len(self.key)]
-        middle = (self.min_ns + self.max_ns) // 2
-        for name, begin, end in zip(self.names, bounds, bounds[1:], strict=False):
-            below = np.cumsum(self.count[begin:end])
-            calls, total_ns = int(below[-1]), sum(self.total_ns[begin:end].tolist())
-            p50, p99 = middle[
-                begin + np.searchsorted(below, [-(-calls // 2), -(-calls * 99 // 100)])
-            ].tolist()
-            spread = math.sqrt(self.squares[begin:end].sum() * calls) / max(total_ns, 1)
-            yield KernelStats(
-                name, calls, total_ns, int(self.min_ns[begin]), p50, p99, int(self.max_ns[end - 1]), spread
-            )
+        if not len(self.key):
+            return
+        first = stretch_starts(self.key >> BUCKET_BITS)
+        calls, below = np.add.reduceat(self.count, first), self.count.cumsum()
+        before, middle = below[first] - self.count[first], (self.min_ns + self.max_ns) // 2
+        p50, p99 = (middle[below.searchsorted(before - (-calls * share // 100))] for share in (50, 99))
+        last = first + stretch_sizes(first, len(below)) - 1
+        squares, cell_ns = np.add.reduceat(self.squares, first), self.total_ns.tolist()
+        columns = first, last, calls, squares, self.min_ns[first], p50, p99, self.max_ns[last]
+        for name, begin, end, count, own, least_ns, p50_ns, p99_ns, most_ns in zip(
+            self.names, *(column.tolist() for column in columns), strict=False
+        ):
+            total_ns = sum(cell_ns[begin : end + 1])  # in Python, where it cannot overflow
+            spread = math.sqrt(own * count) / max(total_ns, 1)
+            yield KernelStats(name, count, total_ns, least_ns, p50_ns, p99_ns, most_ns, spread)
