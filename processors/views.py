@@ -1,10 +1,24 @@
 """What stage 2 shows of its jobs, for the API, the page and the metrics."""
 
+from enum import StrEnum
 from typing import Literal
 
 from jitterscope.processors.stored import StoredValue
 
 Liveness = Literal["live", "silent", "ended"]
+
+
+class Unjudged(StrEnum):
+    """Why a run or a replica is not being judged."""
+
+    STOPPED = "its collectors have stopped tracing"
+    SILENT = "its sources are silent"
+    WAITING = "it is waiting for all its sources to report"
+    FEW_STEPS = "it has had too few steps to learn a baseline from"
+    FEW_WINDOWS = "it is still learning what its iterations cost"
+    NO_ITERATIONS = "its iterations have not been found yet"
+    OTHER_KERNELS = "its kernels are not those of its baseline"
+    OTHER_SIZES = "its iterations cannot be matched with any that it has run before"
 
 
 class SourceView(StoredValue, frozen=True):

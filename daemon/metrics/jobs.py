@@ -13,21 +13,21 @@ from jitterscope.events.text import short_name
 from jitterscope.processors.attribute.ledger import CAUSES, UNEXPLAINED
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.measure.names import OTHER
-from jitterscope.processors.views import JobView, KernelView, RunView, SourceView
+from jitterscope.processors.views import JobView, KernelView, RunView, SourceView, Unjudged
 
 _RUN = "job_name run"
 _SOURCE = f"{_RUN} rank host gpu UUID"
 _LINKS = ("nic", "uplink", "nvlink", "fabric")
 _UNJUDGED = {
-    "stopped tracing": "stopped",
-    "are silent": "silent",
-    "waiting for": "waiting",
-    "learn": "learning",
-    "not been found": "no_iterations",
-    "not those of its baseline": "other_work",
-    "cannot be matched": "other_work",
+    Unjudged.STOPPED: "stopped",
+    Unjudged.SILENT: "silent",
+    Unjudged.WAITING: "waiting",
+    Unjudged.FEW_STEPS: "learning",
+    Unjudged.FEW_WINDOWS: "learning",
+    Unjudged.NO_ITERATIONS: "no_iterations",
+    Unjudged.OTHER_KERNELS: "other_work",
+    Unjudged.OTHER_SIZES: "other_work",
 }
-"""The label for each of the core's reasons, by some of its words."""
 
 Runs = Mapping[tuple[str, str], RunView]
 
@@ -174,7 +174,7 @@ def _unjudged(runs: Runs) -> Iterator[Family]:
 
 
 def unjudged_label(reason: str) -> str:
-    return next((label for words, label in _UNJUDGED.items() if words in reason), "other")
+    return next((label for known, label in _UNJUDGED.items() if reason.startswith(known)), "other")
 
 
 def _shown_kernels(job: JobView, most: int | None) -> list[KernelView]:

@@ -22,6 +22,7 @@ from jitterscope.processors.settings import Settings
 from jitterscope.processors.stored import Stored
 from jitterscope.processors.summary import StepField
 from jitterscope.processors.thresholds import THRESHOLDS
+from jitterscope.processors.views import Unjudged
 
 _MOST_LEAST_ROUNDS = _MOST_WARM_UP_ROUNDS = 64
 
@@ -62,8 +63,8 @@ class StepModel(Stored, tag=True):
     @property
     def unjudged(self) -> str:
         if self.baseline is None:
-            return "it has had too few steps to learn a baseline from"
-        return "its kernels are not those of its baseline" * (self.other_work > THRESHOLDS.block_rounds)
+            return Unjudged.FEW_STEPS
+        return Unjudged.OTHER_KERNELS if self.other_work > THRESHOLDS.block_rounds else ""
 
     def score(self, round: Round | None, roster: Roster, settings: Settings, drops: Drops) -> list[Scored]:
         rounds = [round] if round else []

@@ -23,6 +23,7 @@ from jitterscope.processors.robust import quantile
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.stored import Stored
 from jitterscope.processors.thresholds import THRESHOLDS
+from jitterscope.processors.views import Unjudged
 
 TERMS = Terms(
     "the same work", "the same work in", "slower", "The same work takes", "iteration_ns", serves=True
@@ -75,8 +76,8 @@ class ServerModel(Stored, tag=True, dict=True):
     @property
     def unjudged(self) -> str:
         if self.unmatched > THRESHOLDS.block_rounds:
-            return "its iterations cannot be matched with any that it has run before"
-        return "" if self.noise else "it is still learning what its iterations cost"
+            return Unjudged.OTHER_SIZES
+        return "" if self.noise else Unjudged.FEW_WINDOWS
 
     @property
     def wants_peers(self) -> bool:

@@ -8,7 +8,7 @@ from jitterscope.processors.incidents.wording import places
 from jitterscope.processors.jobs.replica import Replica
 from jitterscope.processors.jobs.run import Run
 from jitterscope.processors.settings import SECOND, Settings
-from jitterscope.processors.views import Liveness, ReplicaView, RunView, SourceView
+from jitterscope.processors.views import Liveness, ReplicaView, RunView, SourceView, Unjudged
 
 
 def run_view(run: Run, now_ns: int, settings: Settings, history: bool) -> RunView:
@@ -65,10 +65,10 @@ def _why_unjudged(replica: Replica, run: Run, now_ns: int, settings: Settings) -
     members = [run.members[source.key] for source in replica.sources]
     if not replica.ended and all(member.state(now_ns, settings) != "live" for member in members):
         reason = next((member.stopped for member in members if member.stopped), "")
-        return f"its collectors have stopped tracing ({reason})" if reason else "its sources are silent"
+        return f"{Unjudged.STOPPED} ({reason})" if reason else Unjudged.SILENT
     if members[0].steps_by == "iterations" and not replica.costs:
-        return "the iterations of this server have not been found yet"
-    return replica.judge.model.unjudged if replica.judge else "it is waiting for all its sources to report"
+        return Unjudged.NO_ITERATIONS
+    return replica.judge.model.unjudged if replica.judge else Unjudged.WAITING
 
 
 def _quiet_ns(replica: Replica, now_ns: int) -> int:

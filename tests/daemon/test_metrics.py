@@ -1,4 +1,3 @@
-import inspect
 import re
 from itertools import islice, pairwise
 from pathlib import Path
@@ -22,12 +21,10 @@ from jitterscope.daemon.metrics.jobs import kernel_label, unjudged_label
 from jitterscope.daemon.metrics.scrape import Metrics
 from jitterscope.events.records import Heartbeat, Tick
 from jitterscope.events.table import Events
-from jitterscope.processors.baseline.learner import StepModel
-from jitterscope.processors.baseline.server import ServerModel
 from jitterscope.processors.core import Core
 from jitterscope.processors.drops import DropReason
-from jitterscope.processors.jobs import run_view
 from jitterscope.processors.settings import SECOND, Settings
+from jitterscope.processors.views import Unjudged
 from tests.daemon.samples import NAMES, job_batches, many_names
 
 
@@ -119,9 +116,8 @@ def test_a_source_that_says_why_it_stopped_is_not_silent():
 
 
 def test_every_reason_that_the_core_gives_for_not_judging_has_a_label():
-    givers = (run_view._why_unjudged, StepModel.unjudged.fget, ServerModel.unjudged.fget)
-    reasons = re.findall(r'"(its? [^"]+)"', "".join(map(inspect.getsource, givers)))
-    assert len(reasons) >= 8 and "other" not in map(unjudged_label, reasons)
+    assert "other" not in map(unjudged_label, Unjudged)
+    assert unjudged_label(f"{Unjudged.STOPPED} (profiler)") == "stopped"
 
 
 def test_every_reason_to_skip_is_documented():
