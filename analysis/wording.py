@@ -12,8 +12,8 @@ from jitterscope.processors.finding import Evidence
 from jitterscope.processors.thresholds import THRESHOLDS
 
 if TYPE_CHECKING:
-    from jitterscope.analysis.compare import Difference
-    from jitterscope.analysis.kernel_changes import KernelChange
+    from jitterscope.analysis.comparison.kernel_changes import KernelChange
+    from jitterscope.analysis.comparison.result import Difference
 
 LEAST_SHARE = 0.005
 """A smaller entry of a ledger is not shown."""

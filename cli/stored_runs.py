@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from jitterscope.analysis.sample import Sample
+from jitterscope.analysis.comparison.sample import Sample
 from jitterscope.cli import output
 from jitterscope.cli.remote import Api
 from jitterscope.daemon.history.entries import RunSummary, run_key

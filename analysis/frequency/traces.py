@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from jitterscope.analysis.comparison.sample import Sample
 from jitterscope.analysis.frequency.axes import GPU, MEM, distinct
 from jitterscope.analysis.frequency.table import Measurements
-from jitterscope.analysis.sample import Sample
 from jitterscope.analysis.text import counted
 from jitterscope.collectors.files import Recording
 from jitterscope.events.errors import InputError

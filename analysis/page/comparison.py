@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitterscope.analysis.compare import Comparison
+from jitterscope.analysis.comparison.result import Comparison
+from jitterscope.analysis.comparison.sample import Sample
 from jitterscope.analysis.page import cards, steps
 from jitterscope.analysis.page.charts import Chart
 from jitterscope.analysis.page.content import Block, Card, Content, Heading, Table, Tile, Tone, shares
-from jitterscope.analysis.sample import Sample
 from jitterscope.analysis.wording import LEAST_SHARE, changes_table, differences_table
 from jitterscope.events.table import MAX_STEP
 from jitterscope.events.text import duration, printable

@@ -44,7 +44,7 @@ def compare(
       jitterscope compare --from http://127.0.0.1:9470 --job llama 3f2a9c 81d0be
     """
     from jitterscope.analysis.compare import compare
-    from jitterscope.analysis.sample import Sample
+    from jitterscope.analysis.comparison.sample import Sample
     from jitterscope.cli.loading import load
 
     if job is None and options.as_typed("url"):
@@ -73,7 +73,7 @@ def compare(
     if json:
         output.write(comparison.to_json())
     else:
-        from jitterscope.analysis.compare_report import report
+        from jitterscope.analysis.comparison.report import report
 
         output.show(report(comparison))
     sys.exit(

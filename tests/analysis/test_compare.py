@@ -3,7 +3,7 @@
 import pytest
 
 from jitterscope.analysis.compare import compare
-from jitterscope.analysis.sample import Sample
+from jitterscope.analysis.comparison.sample import Sample
 from jitterscope.collectors.files import Recording
 from jitterscope.collectors.simulator.scenario import Fault
 from jitterscope.processors.settings import Settings

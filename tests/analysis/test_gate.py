@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from rich.console import Console
 
 from jitterscope.analysis.compare import compare
-from jitterscope.analysis.compare_report import report
-from jitterscope.analysis.sample import Sample
+from jitterscope.analysis.comparison.report import report
+from jitterscope.analysis.comparison.sample import Sample
 from jitterscope.collectors.files import Recording, load
 from jitterscope.collectors.simulator.scenario import Fault
 from jitterscope.events.capture import Capture

@@ -9,7 +9,7 @@ import pytest
 
 from jitterscope.analysis.analyze import analyze
 from jitterscope.analysis.compare import compare
-from jitterscope.analysis.sample import Sample
+from jitterscope.analysis.comparison.sample import Sample
 from jitterscope.collectors.files import load
 from jitterscope.events.errors import InputError
 from jitterscope.processors.settings import Settings

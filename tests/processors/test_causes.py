@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from jitterscope.analysis.sample import Sample
+from jitterscope.analysis.comparison.sample import Sample
 from jitterscope.collectors.files import Recording
 from jitterscope.collectors.simulator import scenario
 from jitterscope.collectors.simulator.scenario import Fault

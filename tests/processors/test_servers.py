@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from jitterscope.analysis.compare import compare
-from jitterscope.analysis.sample import Sample
+from jitterscope.analysis.comparison.sample import Sample
 from jitterscope.collectors.files import Recording
 from jitterscope.collectors.simulator.feeds import last_batch, live, record
 from jitterscope.collectors.simulator.scenario import Fault

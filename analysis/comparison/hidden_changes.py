@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from jitterscope.analysis.sample import Sample
+from jitterscope.analysis.comparison.sample import Sample
 from jitterscope.events.table import Floats
 from jitterscope.events.text import duration
 

@@ -3,7 +3,7 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from jitterscope.analysis.compare import Comparison, Side
+from jitterscope.analysis.comparison.result import Comparison, Side
 from jitterscope.analysis.terminal import details, section
 from jitterscope.analysis.text import counted
 from jitterscope.analysis.wording import (

@@ -5,12 +5,15 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
+from jitterscope.analysis.comparison.kernel_changes import KernelChange, changes_by_name
+from jitterscope.analysis.comparison.result import ON_OTHER_GPU, Comparison
 from jitterscope.analysis.gaps import code_place, doing
-from jitterscope.analysis.kernel_changes import KernelChange, changes_by_name
 from jitterscope.analysis.whole import Whole, Work
 from jitterscope.collectors.reading.host_activity import HostActivity
 from jitterscope.events.text import duration, short_name
+from jitterscope.processors.attribute import ledger
 from jitterscope.processors.attribute.ledger import NO_REASON, UNEXPLAINED
 
 BEYOND_DOUBT = 0.25
@@ -114,3 +117,37 @@ def _elsewhere(part: str, more_ns: int, base: Whole, new: Whole) -> tuple[str, s
             else (UNEXPLAINED, f"the GPU idles {more} longer, and {NO_REASON}")
         )
     return part, f"the GPU waits {more} longer for {'input' if part == 'input' else 'launches'}{under}"
+
+
+def as_passes(result: Comparison, passes: PassComparison | None, least: float, why: str) -> Comparison:
+    """`why` they cannot be compared by steps. `least` is the difference that is beyond doubt."""
+    if passes is None:
+        return replace(result, summary=f"Inconclusive: {why}.")
+    result = replace(
+        result,
+        slowdown=None if passes.unlike else round(passes.slowdown, 4),
+        matched=round(passes.matched, 3),
+        kernels=passes.kernels,
+        base=replace(result.base, pass_ns=passes.base_ns),
+        new=replace(result.new, pass_ns=passes.new_ns),
+    )
+    times = f"As one pass, NEW takes {duration(passes.new_ns)} and BASE {duration(passes.base_ns)}"
+    matched = f"{passes.matched:.0%} of NEW's kernel time is in kernels that BASE has."
+    if not passes.differs_by(least):
+        doubt = passes.unlike or f"one pass shows only a difference of {least:.0%} or more"
+        return replace(result, summary=f"Inconclusive: {why}. {times}, but {doubt}. {matched}")
+    if passes.slowdown < 0:
+        summary = f"Improvement. {times}, {-passes.slowdown:.1%} less. {matched}"
+        return replace(result, verdict="improvement", summary=summary)
+    entries = ledger.split(passes.new_ns - passes.base_ns, passes.growth_ns)
+    cause = ledger.largest(entries)
+    reason = passes.reasons[cause] + ON_OTHER_GPU * result.on_other_gpu
+    return replace(
+        result,
+        verdict="regression",
+        summary=f"Regression. {times}, {passes.slowdown:.1%} longer: {reason}. {matched}",
+        cause=cause,
+        reason=reason,
+        ledger=entries,
+        advice=ledger.advice(cause),
+    )

@@ -4,17 +4,25 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
-from jitterscope.analysis.sample import Sample
+from jitterscope.analysis.comparison.kernel_changes import kernel_changes
+from jitterscope.analysis.comparison.result import Comparison, explained, measured
+from jitterscope.analysis.comparison.sample import Sample
 from jitterscope.events.table import Floats
+from jitterscope.events.text import ranks_phrase
+from jitterscope.processors.attribute import ledger
 from jitterscope.processors.attribute.change import Change, Circumstances
 from jitterscope.processors.baseline.cost_table import CostTable
 from jitterscope.processors.baseline.model import StepPair
 from jitterscope.processors.baseline.noise import slow_bar
 from jitterscope.processors.baseline.price_index import Priced, price
+from jitterscope.processors.baseline.server import TERMS as SERVER_TERMS
 from jitterscope.processors.baseline.server_steps import mean_iterations
 from jitterscope.processors.baseline.stragglers import excess, explains
 from jitterscope.processors.costs import CellField, Costs
+from jitterscope.processors.summary import StepField
+from jitterscope.processors.thresholds import THRESHOLDS
 
 _RESAMPLES, _MOST_EXPLAINED = 2000, 64
 _RESOLUTION = 0.01
@@ -34,7 +42,7 @@ class ServerComparison:
     change: Change
 
 
-def compare_servers(base: Sample, new: Sample, gate: float) -> ServerComparison | None:
+def _compare(base: Sample, new: Sample, gate: float) -> ServerComparison | None:
     """None if no work can be matched."""
     table = CostTable()
     # By turns from each source, so that no one GPU sets the costs.
@@ -90,3 +98,28 @@ def _priced(
 def _losses(windows: list[tuple[Costs, Priced, Floats]]) -> Floats:
     """For each window: its usual time, its own loss, and its loss in transfers."""
     return np.array([[part.sum() for part in priced.by_cell] for _, priced, _ in windows])
+
+
+def at_equal_work(result: Comparison, base: Sample, new: Sample, gate: float) -> Comparison:
+    if (found := _compare(base, new, gate)) is None:
+        return replace(result, matched=0.0, summary="Inconclusive: they have no iterations of like sizes.")
+    result, how = measured(result, found.slowdown, *found.interval, gate)
+    doubt = ""
+    if found.matched < THRESHOLDS.least_matched:
+        doubt = ", which is too little to tell"
+    elif found.windows < THRESHOLDS.least_rounds and result.verdict != "regression":
+        doubt = ", which is too few seconds of work"
+    result = replace(
+        result,
+        verdict="inconclusive" if doubt else result.verdict,
+        matched=round(found.matched, 3),
+        kernels=kernel_changes(*found.steps, dict(found.change.circumstances.texts)),
+    )
+    summary = f"{result.verdict.capitalize()}. {SERVER_TERMS.in_comparison} {how}"
+    if ranks := sorted({new.roster.sources[row].rank for row in found.rows}):
+        summary += f" on {ranks_phrase(ranks)}"
+    if result.verdict == "regression":
+        lost_ns = found.slowdown * found.steps.before[StepField.TIME]
+        result = explained(result, ledger.explain(found.change, lost_ns), lost_ns, ranks)
+        summary += f": {result.reason}"
+    return replace(result, summary=f"{summary}. {found.matched:.0%} of the new work could be matched{doubt}.")
