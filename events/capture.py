@@ -36,8 +36,9 @@ class Pieces(Protocol):
 
     def __len__(self) -> int: ...
 
-    def read(self, size: int) -> Iterator[tuple[Events, int]]:
-        """About `size` rows at a time, with a time before which no later one starts: MAX_TIME_NS at the end."""
+    def read(self, size: int) -> Iterator[tuple[Events, Mask, int]]:
+        """About `size` rows at a time, those of them that get no record number, and a time before which no
+        later row starts: MAX_TIME_NS at the end. No piece ends with a row that has no number."""
 
 
 @dataclass(frozen=True)
@@ -143,8 +144,8 @@ class Capture:
     def _read(self, rows: Pieces, size: int, last: bool) -> Iterator[Batch]:
         """Each piece is cut as a capture of its own, and its records follow those before."""
         first, replace = 0, msgspec.structs.replace
-        for events, until_ns in rows.read(size):
-            piece = Capture.of(self.source, self.id, events, None if first else self.members)
+        for events, unnumbered, until_ns in rows.read(size):
+            piece = Capture.of(self.source, self.id, events, None if first else self.members, unnumbered)
             for batch in piece.batches(_even_size(len(events), size), last=last):
                 if batch.ends_capture and until_ns < MAX_TIME_NS:
                     batch = replace(batch, watermark_ns=until_ns, ends_capture=False, ends_source=False)

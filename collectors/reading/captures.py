@@ -1,20 +1,17 @@
 """One GPU's work, with its host's rows and its telemetry, as a capture."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from msgspec.structs import replace
 
 from jitterscope.collectors.reading.communicators import communicators_in
 from jitterscope.collectors.reading.process import Process
 from jitterscope.collectors.reading.table import Table
 from jitterscope.collectors.reading.timeline import Category, Rows
-from jitterscope.events.capture import BATCH_EVENTS, Capture
+from jitterscope.events.capture import Capture
 from jitterscope.events.kinds import Kind
-from jitterscope.events.records import Batch
 from jitterscope.events.source import Source
-from jitterscope.events.table import MAX_TIME_NS, OPTIONAL_COLUMNS, Events, Mask
+from jitterscope.events.table import OPTIONAL_COLUMNS, Events, Mask
 
 _SHARED_COLUMNS = (
     "start_ns",
@@ -35,8 +32,8 @@ def capture_of(source: Source, id: str, process: Process, work: Table, samples: 
     members = {name: known[name] for name in used if name in known}
     pieces = _Pieces(process, work, samples)
     if work.spool:
-        return _SpooledCapture(source, id, pieces, members)
-    ((events, unnumbered, _),) = pieces.marked(len(pieces))
+        return Capture(source, id, pieces, members)
+    ((events, unnumbered, _),) = pieces.read(len(pieces))
     return Capture.of(source, id, events, members, unnumbered)
 
 
@@ -53,11 +50,7 @@ class _Pieces:
     def __len__(self) -> int:
         return len(self._table) + len(self._samples)
 
-    def read(self, size: int) -> Iterator[tuple[Events, int]]:
-        return ((events, until_ns) for events, _, until_ns in self.marked(size))
-
-    def marked(self, size: int) -> Iterator[tuple[Events, Mask, int]]:
-        """As `read`, and says which rows get no record number. No piece ends with one."""
+    def read(self, size: int) -> Iterator[tuple[Events, Mask, int]]:
         waiting, begin = Rows(), 0
         for fresh, until_ns in self._table.pieces(size):
             rows = Rows.join([waiting, fresh])
@@ -88,19 +81,3 @@ class _Pieces:
         columns |= {column: getattr(rows, column) for column in OPTIONAL_COLUMNS if column in rows.given}
         kinds = self._vocabulary.kinds(rows)
         return Events.of(self._vocabulary.texts, kind=kinds, value=rows.bytes, **columns).compact()
-
-
-class _SpooledCapture(Capture):
-    def batches(self, size: int = BATCH_EVENTS, *, last: bool = True) -> Iterator[Batch]:
-        """Each piece is cut as a capture of its own, and its records follow those before."""
-        assert isinstance(self.rows, _Pieces)
-        first = 0
-        for events, unnumbered, until_ns in self.rows.marked(size):
-            piece = Capture.of(self.source, self.id, events, None if first else self.members, unnumbered)
-            count = math.ceil(len(events) / size)
-            for batch in piece.batches(math.ceil(len(events) / count), last=last):
-                if batch.ends_capture and until_ns < MAX_TIME_NS:
-                    batch = replace(batch, watermark_ns=until_ns, ends_capture=False, ends_source=False)
-                numbered = replace(batch.events, record=batch.events.record + first)
-                yield replace(batch, first=batch.first + first, stop=batch.stop + first, events=numbered)
-            first += batch.stop
