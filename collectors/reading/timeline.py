@@ -240,6 +240,11 @@ class Timeline:
     """Whether times are those of a wall clock in an unknown zone, read as if it were UTC."""
     host: str = ""
     group: str = ""
+    world: int = 0
+    gpus: dict[int, Gpu] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    rank_advice: str = ""
+    """If a file of this format ought to give its rank, how to make it."""
     replica: str = ""
     server: bool = False
     """Whether an inference engine marked its iterations."""
@@ -247,11 +252,6 @@ class Timeline:
     """The ranks of each communicator, where the file lists them."""
     places: dict[str, Place] | None = None
     """By communicator, where known, if the kernels' peers are numbered within it and not over the job."""
-    world: int = 0
-    gpus: dict[int, Gpu] = field(default_factory=dict)
-    versions: dict[str, str] = field(default_factory=dict)
-    rank_advice: str = ""
-    """If a file of this format ought to give its rank, how to make it."""
     tables: "dict[int, Table]" = field(default_factory=dict)
     """The rows that have been moved out of `rows`, by `sorting.Use`."""
 

@@ -112,8 +112,12 @@ def test_reading_in_parallel_changes_nothing_and_progress_reaches_the_end(tmp_pa
     assert told == sorted(told) and told[-1] == (sum(path.stat().st_size for path in tmp_path.iterdir()),) * 2
 
 
-def test_the_manuals_reader_is_found_through_its_entry_point(tmp_path):
-    manual = (EXAMPLES.parent / "formats.md").read_text()
+@pytest.mark.parametrize("module", ["jitterscope.readers", "jitterscope.collectors.reading.timeline"])
+def test_the_manuals_reader_is_found_through_its_entry_point(tmp_path, module):
+    """With the second module it is the reader in the manual of 0.1.0."""
+    manual = (
+        (EXAMPLES.parent / "formats.md").read_text().replace("from jitterscope.readers", f"from {module}")
+    )
     plugin = {
         "my_reader.py": manual.split("```python\n")[1].partition("```")[0],
         "mine-1.dist-info/METADATA": "Name: mine\nVersion: 1\n",

@@ -10,14 +10,11 @@ import yaml
 import jitterscope
 from tests.released import interface
 
-MOVED = re.compile(r"\.Timeline\(\) takes (world|gpus|versions|rank_advice) as argument")
-"""Since 0.2.0 these come later than they did. No page ever showed them given by position."""
-
 
 def gone(part, *arguments):
     due = {line for line in interface.released() if line.startswith(f"{part.__name__}: ")}
     assert due
-    return sorted(line for line in due - interface.facts(part, *arguments) if not MOVED.search(line))
+    return sorted(due - interface.facts(part, *arguments))
 
 
 @pytest.mark.parametrize("part", interface.WITHOUT_KAFKA, ids=lambda part: part.__name__)
