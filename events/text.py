@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 _BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)|\{[^{}]*\}")
-_NOISE = re.compile(r"^void |\(anonymous namespace\)::|\b(at::native|at::cuda|at|c10|std)::")
+_NOISE = re.compile(
+    r"^(void )?::|^void |(\(anonymous namespace\)|<unnamed>|\{anonymous\})::|\b(at::native|at::cuda|at|c10|std)::"
+)
 _RETURN_TYPE = re.compile(r"^(typename )?(__)?enable_if\w*<.*?>(::type)? (?=[A-Za-z_][\w:]*[<(])")
 _WRAPPER = re.compile(r"elementwise_\w*kernel\w*|^reduce_kernel|multi_tensor_apply_kernel")
 _LAUNCHER = re.compile(r"^(cutlass\w*::(Kernel2?|device_kernel)|ck_tile::kentry)$")

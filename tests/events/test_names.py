@@ -33,6 +33,15 @@ CLUSTER, TILE = (
         ("_Z5saxpyPf6Params", "saxpy"),
         ("void grid::for_each<advance(Field &)::[lambda(int) (instance 1)]>(T1)", "grid::for_each[advance]"),
         ("CUDA graph 4", "CUDA graph 4"),
+        *(
+            (
+                f"void at::native::{unnamed}::multi_tensor_apply_kernel<{unnamed}::AdamFunctor<float>>(T1)",
+                "multi_tensor_apply_kernel[AdamFunctor]",
+            )
+            for unnamed in ("(anonymous namespace)", "<unnamed>", "{anonymous}")
+        ),
+        ("void solver::<unnamed>::relax<float>(T1)", "solver::relax"),
+        ("void ::relax<float>(T1)", "relax"),
     ],
 )
 def test_a_short_name_is_the_kernel_s_own(name, short):
