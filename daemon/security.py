@@ -5,18 +5,15 @@ import re
 import ssl
 from pathlib import Path
 
-from jitterscope.events.errors import InputError
+from jitterscope.events.errors import InputError, explaining_os_error
 
 _MAX_SECRET_BYTES = 4096
 
 
 def read_secret(path: Path, kind: str) -> str:
     """The file's text, however an editor saved it. No message may quote it."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_SECRET_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot read the {kind} file {path}: {error.strerror}") from None
+    with explaining_os_error(f"cannot read the {kind} file {path}"), path.open("rb") as file:
+        data = file.read(_MAX_SECRET_BYTES + 1)
     if len(data) > _MAX_SECRET_BYTES:
         raise InputError(f"the {kind} file {path} is longer than {_MAX_SECRET_BYTES} bytes")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

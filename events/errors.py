@@ -1,5 +1,8 @@
 """The errors that reach a user."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(Exception):
     """Bad input or usage. The message names the thing, the cause and what to do; commands exit 2."""
@@ -20,3 +23,14 @@ class FutureVersionError(SchemaError):
         super().__init__(
             f"{what} has format version {found}, and this release reads up to {known}; upgrade jitterscope"
         )
+
+
+@contextmanager
+def explaining_os_error(failure: str, advice: str = "") -> Iterator[None]:
+    """Raises an OSError as an InputError that reads `failure: cause; advice`."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{failure}: {error.strerror or error}" + (f"; {advice}" if advice else "")
+        ) from None

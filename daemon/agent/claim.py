@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jitterscope.collectors.cupti.locks import locked
-from jitterscope.events.errors import InputError
+from jitterscope.events.errors import InputError, explaining_os_error
 
 _TRIES, _PAUSE_S = 5, 0.1
 _log = logging.getLogger(__name__)
@@ -24,15 +24,11 @@ class FolderClaim:
     """
 
     def __init__(self, folder: Path) -> None:
-        try:
+        with explaining_os_error(f"cannot use {folder} for rings", "give another --ring-dir"):
             with suppress(FileExistsError):
                 folder.mkdir(parents=True)
                 folder.chmod(0o1777)
             self._folder_file = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-        except OSError as error:
-            raise InputError(
-                f"cannot use {folder} for rings: {error.strerror}; give another --ring-dir"
-            ) from None
         self._announced = False
         self._own = _lock_new_file(folder)
         for _ in range(_TRIES):  # `run` and `doctor` take the folder's lock for an instant

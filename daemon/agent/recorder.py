@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jitterscope.events.errors import InputError
+from jitterscope.events.errors import InputError, explaining_os_error
 from jitterscope.events.kinds import GAUGES, Kind
 from jitterscope.events.records import Batch
 from jitterscope.events.source import Source, SourceKey
@@ -35,7 +35,7 @@ class _Table:
             self._write()
 
     def _write(self, *, last: bool = False) -> None:
-        try:
+        with explaining_os_error(f"cannot write {self.path}"):
             if self._parts:
                 table = pa.concat_tables(self._parts).unify_dictionaries()
                 if not self._writer:
@@ -47,8 +47,6 @@ class _Table:
             if last and self._writer:
                 self._writer.close()
                 self._file.close()
-        except OSError as error:
-            raise InputError(f"cannot write {self.path}: {error.strerror or error}") from None
 
     def close(self) -> None:
         self._write(last=True)
@@ -70,11 +68,9 @@ class Recorder:
         self.kernels, self.telemetry = _Table(path), _Table(telemetry_path(path))
         self._ranks: dict[SourceKey, int] = {}
         self._failure: InputError | None = None
-        try:
+        with explaining_os_error(f"cannot write {path}"):
             path.open("wb").close()
             self.telemetry.path.unlink(missing_ok=True)  # an earlier run's would be joined to this one
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from None
 
     def send(self, batch: Batch) -> None:
         if self._failure:

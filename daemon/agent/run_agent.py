@@ -13,7 +13,7 @@ from jitterscope.collectors.telemetry.sampler import Sampler
 from jitterscope.daemon.agent.agent import Agent
 from jitterscope.daemon.agent.child import Child
 from jitterscope.daemon.sending.sender import Sender
-from jitterscope.events.errors import InputError
+from jitterscope.events.errors import explaining_os_error
 from jitterscope.events.text import listed
 
 _JOIN_TIMEOUT_S = 2
@@ -25,12 +25,10 @@ class RunAgent:
         self, sender: Sender, ring_dir: Path | None, host: str, comm_patterns: Sequence[str]
     ) -> None:
         parent = ring_dir or ("/dev/shm" if os.access("/dev/shm", os.W_OK) else None)
-        try:
+        with explaining_os_error(f"cannot make a folder for rings in {parent}"):
             if ring_dir:
                 ring_dir.mkdir(parents=True, exist_ok=True)
             self.folder = Path(tempfile.mkdtemp(prefix="jitterscope-run-", dir=parent)).absolute()
-        except OSError as error:
-            raise InputError(f"cannot make a folder for rings in {parent}: {error.strerror}") from None
         self.agent = Agent(self.folder, sender, Sampler(), host, comm_patterns, log_stops=False)
         self.delivered = False
         self._sender = sender

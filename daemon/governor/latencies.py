@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from jitterscope.analysis.frequency.axes import AXES
 from jitterscope.collectors.reading.delimited import column_key
-from jitterscope.events.errors import InputError
+from jitterscope.events.errors import explaining_os_error
 
 _MAX_LINE_BYTES = 2**16
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?"
@@ -66,7 +66,5 @@ class Latencies:
 
 
 def _read(descriptor: int) -> bytes:
-    try:
+    with explaining_os_error("cannot read latencies from the input"):
         return os.read(descriptor, _MAX_LINE_BYTES)
-    except OSError as error:
-        raise InputError(f"cannot read latencies from the input: {error.strerror}") from None

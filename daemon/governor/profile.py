@@ -14,7 +14,7 @@ from jitterscope.analysis.frequency.axes import CLOCKS, Setting, number, phrase
 from jitterscope.daemon.governor.device import Device
 from jitterscope.daemon.governor.latencies import Latencies
 from jitterscope.daemon.governor.signals import signals_held
-from jitterscope.events.errors import InputError
+from jitterscope.events.errors import InputError, explaining_os_error
 
 CONTEXT_MARK = "{context}"
 _SETTLE_S = 0.02
@@ -72,13 +72,8 @@ def measure(
 def _latencies_ms(words: Sequence[str], most: int, setting: Setting) -> list[float]:
     found: list[float] = []
     with ExitStack() as stack:
-        with signals_held():
-            try:
-                child = subprocess.Popen(
-                    words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, process_group=0
-                )
-            except OSError as error:
-                raise InputError(f"cannot run {words[0]}: {error.strerror}") from None
+        with signals_held(), explaining_os_error(f"cannot run {words[0]}"):
+            child = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, process_group=0)
             stack.callback(_end, stack.enter_context(child))
         assert child.stdout
         for batch in Latencies().batches(child.stdout.fileno()):

@@ -13,7 +13,7 @@ import msgspec
 from jitterscope.daemon import durable
 from jitterscope.daemon.governor.device import Device
 from jitterscope.daemon.governor.signals import signals_held
-from jitterscope.events.errors import FutureVersionError, InputError
+from jitterscope.events.errors import FutureVersionError, InputError, explaining_os_error
 
 VERSION = 1
 
@@ -99,16 +99,15 @@ class ClockRestorer:
 
     @contextmanager
     def _using_the_folder(self) -> Iterator[None]:
-        try:
-            yield
-        except BlockingIOError:
-            raise InputError(
-                f"another jitterscope is setting the clocks of {self._device.name}; stop it first"
-            ) from None
-        except OSError as error:
-            raise InputError(
-                f"cannot keep the old clocks in {self._file.parent}: {error.strerror}; give another --state-dir"
-            ) from None
+        with explaining_os_error(
+            f"cannot keep the old clocks in {self._file.parent}", "give another --state-dir"
+        ):
+            try:
+                yield
+            except BlockingIOError:
+                raise InputError(
+                    f"another jitterscope is setting the clocks of {self._device.name}; stop it first"
+                ) from None
 
 
 def _boot() -> str:

@@ -20,7 +20,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
-from jitterscope.events.errors import InputError
+from jitterscope.events.errors import InputError, explaining_os_error
 from jitterscope.events.text import printable
 
 _POM = Path(__file__).with_name("pom.xml")
@@ -162,14 +162,12 @@ def jars() -> Path:
     folder = cache / f"kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:12]}"
     if folder.is_dir():
         return folder
-    try:
+    with explaining_os_error(f"cannot keep Kafka in {cache}", "set XDG_CACHE_HOME"):
         cache.mkdir(parents=True, exist_ok=True)
         with (cache / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not folder.is_dir():
                 _fetch(folder)
-    except OSError as error:
-        raise InputError(f"cannot keep Kafka in {cache}: {error.strerror}; set XDG_CACHE_HOME") from None
     return folder
 
 

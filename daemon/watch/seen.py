@@ -3,12 +3,13 @@
 import hashlib
 import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from jitterscope.daemon import durable, frames
-from jitterscope.events.errors import InputError
+from jitterscope.events.errors import explaining_os_error
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +34,8 @@ class Seen:
         self._entries: dict[bytes, Entry] = {}
         self.unsaved = False
         try:
-            self._entries = msgspec.msgpack.decode(frames.read_one(path) or b"", type=dict[bytes, Entry])
-        except (FileNotFoundError, NotADirectoryError):
-            pass
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from None
+            with explaining_os_error(f"cannot read {path}"), suppress(FileNotFoundError, NotADirectoryError):
+                self._entries = msgspec.msgpack.decode(frames.read_one(path) or b"", type=dict[bytes, Entry])
         except msgspec.DecodeError:
             log.warning("%s is damaged, so the watched files will be read again", path)
 

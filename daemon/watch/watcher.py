@@ -15,7 +15,7 @@ from jitterscope.daemon.metrics.scrape import Metrics
 from jitterscope.daemon.watch import reader
 from jitterscope.daemon.watch.seen import Entry, Seen, Stamp, digest
 from jitterscope.daemon.watch.settling import Settling, scan
-from jitterscope.events.errors import InputError
+from jitterscope.events.errors import InputError, explaining_os_error
 from jitterscope.events.kinds import COMM_PATTERNS
 from jitterscope.events.source import MAX_LABEL_CHARS
 
@@ -49,10 +49,8 @@ class Watcher:
 
     def open(self) -> None:
         """Raises InputError."""
-        try:
+        with explaining_os_error(f"cannot watch the folder {self._folder}"):
             os.scandir(self._folder).close()
-        except OSError as error:
-            raise InputError(f"cannot watch the folder {self._folder}: {error.strerror}") from None
         if self._folder == self._data_dir:
             raise InputError(f"cannot watch {self._folder}: it is the data folder; give another --data-dir")
         self._seen = Seen(self._data_dir / "watched")
