@@ -11,8 +11,7 @@ from jitterscope.daemon.evidence import stored
 from jitterscope.daemon.evidence.excerpt import Excerpt
 from jitterscope.daemon.evidence.plan import Wanted, read_plan
 from jitterscope.daemon.history.entries import Attachment
-from jitterscope.daemon.history.host import HistoryHost
-from jitterscope.daemon.hosting.host import UnavailableError, decode_batch
+from jitterscope.daemon.hosting.host import Host, UnavailableError, decode_batch
 from jitterscope.events.capture import Capture
 from jitterscope.events.errors import InputError
 
@@ -25,7 +24,7 @@ MOST_BYTES = 16 * 2**20
 _POLL_S = 0.25
 
 
-async def keep_traces(host: HistoryHost, results: Counter[str]) -> None:
+async def keep_traces(host: Host, results: Counter[str]) -> None:
     while True:
         with suppress(UnavailableError, OSError):  # the host reports these, and the plans stay
             for plan in await asyncio.to_thread(host.history().attachments["traces"].unfinished):
@@ -36,7 +35,7 @@ async def keep_traces(host: HistoryHost, results: Counter[str]) -> None:
         await asyncio.sleep(_POLL_S)
 
 
-async def _carry_out(host: HistoryHost, plan: Attachment) -> tuple[str, bytes]:
+async def _carry_out(host: Host, plan: Attachment) -> tuple[str, bytes]:
     try:
         sources, most_events = read_plan(plan), MOST_EVENTS
         while True:
@@ -55,7 +54,7 @@ async def _carry_out(host: HistoryHost, plan: Attachment) -> tuple[str, bytes]:
     return "whole" if all(excerpt.is_whole for excerpt in excerpts) else "partial", data
 
 
-async def _read(host: HistoryHost, wanted: Wanted, most_events: int) -> Excerpt:
+async def _read(host: Host, wanted: Wanted, most_events: int) -> Excerpt:
     excerpt = Excerpt(wanted, most_events)
     async with aclosing(host.recent_batches(wanted.source, wanted.place)) as groups:
         async for group in groups:

@@ -14,9 +14,8 @@ from aiohttp import web
 from jitterscope.daemon.evidence import stored
 from jitterscope.daemon.history import query as parameters
 from jitterscope.daemon.history.entries import Attachment, AttachmentKind, finding_key
-from jitterscope.daemon.history.host import HistoryHost
 from jitterscope.daemon.history.query import DIMENSIONS, FindingsQuery, format_cursor
-from jitterscope.daemon.hosting.host import UnavailableError
+from jitterscope.daemon.hosting.host import Host, UnavailableError
 from jitterscope.processors.finding import Finding
 
 T = TypeVar("T")
@@ -33,7 +32,7 @@ class NotFoundError(Exception):
 
 
 class HistoryRoutes:
-    def __init__(self, host: HistoryHost) -> None:
+    def __init__(self, host: Host) -> None:
         self._host = host
         # Queries share their threads with other work, which must always find one free.
         self._readers = asyncio.Semaphore(2)

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 
 from jitterscope.daemon.evidence import keeper
 from jitterscope.daemon.history.entries import FindingEntry, finding_key
-from jitterscope.daemon.history.host import HistoryHost
-from jitterscope.daemon.hosting.host import UnavailableError
+from jitterscope.daemon.hosting.host import Host, UnavailableError
 from jitterscope.daemon.metrics.families import Family, family
 from jitterscope.daemon.notify import notifier
 from jitterscope.daemon.notify.webhook import Webhook
@@ -24,7 +23,7 @@ _ORPHANS_S = _RESTART_S = 30.0
 
 
 class HistoryServices:
-    def __init__(self, host: HistoryHost, webhook: Webhook | None, page_url: str) -> None:
+    def __init__(self, host: Host, webhook: Webhook | None, page_url: str) -> None:
         self._host, self._webhook, self._page_url = host, webhook, page_url
         self._traces = Counter(dict.fromkeys(keeper.RESULTS, 0))
         self._posts = Counter(dict.fromkeys(notifier.RESULTS, 0))

@@ -1,17 +1,19 @@
-"""What the HTTP routes and the metrics need of whatever runs the core."""
+"""What the HTTP routes, the metrics and the history's services need of whatever runs the core."""
 
 import logging
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from jitterscope.daemon.history.host import HistoryHost
+from jitterscope.daemon.history.entries import Entry
+from jitterscope.daemon.history.store import History
 from jitterscope.daemon.metrics.families import Family
 from jitterscope.events import codec
 from jitterscope.events.errors import BadRecordError
 from jitterscope.events.records import Batch
+from jitterscope.events.source import Source
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.stage1 import Tally
 from jitterscope.processors.views import JobView
@@ -60,7 +62,7 @@ class Reading:
     """The host's own metrics. Each takes the place of a common one with its name."""
 
 
-class Host(HistoryHost, Protocol):
+class Host(Protocol):
     """Called on one event loop, which no method may block. Any request may raise UnavailableError."""
 
     async def start(self) -> None:
@@ -88,6 +90,20 @@ class Host(HistoryHost, Protocol):
 
     async def reading(self) -> Reading:
         """Answers promptly, with an earlier reading if need be."""
+
+    def history(self) -> History: ...
+
+    async def findings(self) -> list[Finding]:
+        """Those that the core holds: all that are open, and the latest of the rest."""
+
+    def owns(self, job: str) -> bool:
+        """Whether it is for this daemon, and no other, to keep the job's traces and post its findings."""
+
+    async def record(self, entry: Entry) -> None:
+        """Returns once the entry is durable, and in `history`."""
+
+    def recent_batches(self, source: Source, place: int) -> AsyncGenerator[list[bytes], None]:
+        """Groups of encoded batches, the newest first, among which are the source's. See `Recorder.place`."""
 
 
 def log_finding(finding: Finding) -> None:

@@ -13,8 +13,7 @@ from dataclasses import dataclass
 import aiohttp
 
 from jitterscope.daemon.history.entries import Notice, Posted, finding_key
-from jitterscope.daemon.history.host import HistoryHost
-from jitterscope.daemon.hosting.host import UnavailableError
+from jitterscope.daemon.hosting.host import Host, UnavailableError
 from jitterscope.daemon.notify.message import message
 from jitterscope.daemon.notify.webhook import PostError, Webhook
 from jitterscope.processors.finding import Finding
@@ -41,7 +40,7 @@ class _Attempts:
 
 
 class Notifier:
-    def __init__(self, host: HistoryHost, webhook: Webhook, page_url: str, results: Counter[str]) -> None:
+    def __init__(self, host: Host, webhook: Webhook, page_url: str, results: Counter[str]) -> None:
         self._host, self._webhook, self._page_url, self._results = host, webhook, page_url, results
         self._attempts: dict[tuple[str, Posted], _Attempts] = {}
         self._posting: dict[tuple[str, Posted], asyncio.Task[None]] = {}
