@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 import msgspec
 from aiohttp import web
@@ -19,6 +19,7 @@ from jitterscope.daemon.hosting.host import Host, UnavailableError
 from jitterscope.processors.finding import Finding
 
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 _PAGE = 5000
 """A longer answer is streamed, so that its size costs no memory."""
@@ -48,18 +49,17 @@ class HistoryRoutes:
         ]
 
     async def finding(self, finding_id: str) -> Finding:
-        history = self._host.history()
-        if finding := await self._read(lambda: history.finding(finding_id)):
+        if finding := await self._read(self._host.history().finding, finding_id):
             return finding
         raise NotFoundError("there is no finding with that id; `jitterscope findings` lists them")
 
     async def _findings(self, request: web.Request) -> web.StreamResponse:
         history, query = self._host.history(), FindingsQuery.parse(request.query, time.time_ns())
         left = query.limit or 2**62
-        page = await self._read(lambda: history.page(query, min(left, _PAGE)))
+        page = await self._read(history.page, query, min(left, _PAGE))
         body = b'{"findings":[' + b",".join(page.bodies)
         if not page.next or left <= _PAGE:
-            return _answer(body + _tail(query, page.next))
+            return web.json_response(body=body + _tail(query, page.next))
         response = web.StreamResponse(headers={"Content-Type": "application/json"})
         with suppress(ConnectionError):
             await response.prepare(request)
@@ -77,20 +77,17 @@ class HistoryRoutes:
         history, by = self._host.history(), parameters.choice(request.query, "by", DIMENSIONS) or "job"
         since_ns = parameters.since_ns(request.query.get("since", ""), time.time_ns())
         most = parameters.limit(request.query)
-        rows = await self._read(lambda: history.losses(by, since_ns))
-        return _answer(msgspec.json.encode({"rows": rows[:most]}))
+        rows = await self._read(history.losses, by, since_ns)
+        return web.json_response(body=msgspec.json.encode({"rows": rows[:most]}))
 
     async def _runs(self, request: web.Request) -> web.Response:
-        history, job, most = (
-            self._host.history(),
-            parameters.text(request.query, "job"),
-            parameters.limit(request.query),
-        )
-        return _answer(b'{"runs":[%s]}' % b",".join(await self._read(lambda: history.runs(job, most))))
+        history, job = self._host.history(), parameters.text(request.query, "job")
+        runs = await self._read(history.runs, job, parameters.limit(request.query))
+        return web.json_response(body=b'{"runs":[%s]}' % b",".join(runs))
 
     async def _sample(self, request: web.Request) -> web.Response:
         if sample := await self._attachment("samples", parameters.text(request.query, "key")):
-            return _answer(sample.data, "application/octet-stream")
+            return web.Response(body=sample.data, content_type="application/octet-stream")
         raise NotFoundError("no steps of that run are kept")
 
     async def _trace(self, request: web.Request) -> web.Response:
@@ -107,21 +104,21 @@ class HistoryRoutes:
         if not trace.data:
             raise NotFoundError("the finding has no trace: its events were no longer there when it opened")
         async with self._rendering:
-            response = _answer(await asyncio.to_thread(_render, trace.data, finding), "application/gzip")
+            body = await asyncio.to_thread(_render, trace.data, finding)
         name = re.sub("[^0-9A-Za-z]", "_", finding.id)
-        response.headers["Content-Disposition"] = f'attachment; filename="finding-{name}.json.gz"'
-        return response
+        headers = {"Content-Disposition": f'attachment; filename="finding-{name}.json.gz"'}
+        return web.Response(body=body, content_type="application/gzip", headers=headers)
 
     async def _attachment(self, kind: AttachmentKind, key: str) -> Attachment | None:
         attachments, deadline = self._host.history().attachments[kind], time.monotonic() + _ARRIVAL_S
-        while not (found := await self._read(lambda: attachments.get(key))) and time.monotonic() < deadline:
+        while not (found := await self._read(attachments.get, key)) and time.monotonic() < deadline:
             await asyncio.sleep(0.1)
         return found
 
-    async def _read(self, work: Callable[[], T]) -> T:
+    async def _read(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         try:
             async with self._readers:
-                return await asyncio.to_thread(work)
+                return await asyncio.to_thread(work, *arguments)
         except OSError as error:
             raise UnavailableError(f"cannot read the history: {error.strerror}") from None
 
@@ -134,7 +131,3 @@ def _render(data: bytes, finding: Finding) -> bytes:
 
 def _tail(query: FindingsQuery, cursor: parameters.Cursor | None) -> bytes:
     return b'],"next":%s}' % msgspec.json.encode(cursor and format_cursor(cursor)) if query.limit else b"]}"
-
-
-def _answer(body: bytes, content_type: str = "application/json") -> web.Response:
-    return web.Response(body=body, content_type=content_type)

@@ -41,8 +41,7 @@ class LivePage:
         return web.Response(body=document(), content_type="text/html", charset="utf-8")
 
     async def _json(self, request: web.Request) -> web.Response:
-        body = msgspec.json.encode(await self._content(request.query))
-        return web.Response(body=body, content_type="application/json")
+        return web.json_response(body=msgspec.json.encode(await self._content(request.query)))
 
     async def _content(self, query: Mapping[str, str]) -> Content:
         """With no query it shows the cluster, or its only job. The browser then keeps to `Content.address`."""

@@ -90,9 +90,8 @@ class Routes:
         finally:
             self._connections.waits_for_peer(_descriptor(request))
         if writes:
-            self._metrics.writes[
-                "ok" if response.status < 300 else _RESULTS.get(response.status, "malformed")
-            ] += 1
+            result = "ok" if response.status < 300 else _RESULTS.get(response.status, "malformed")
+            self._metrics.writes[result] += 1
         response.headers["X-Content-Type-Options"] = "nosniff"
         return response
 
@@ -118,9 +117,8 @@ class Routes:
         return web.Response(body=body, headers={"Content-Type": families.CONTENT_TYPE})
 
     async def _runbook(self, request: web.Request) -> web.Response:
-        return web.Response(
-            body=await asyncio.to_thread(runbook_page), content_type="text/html", charset="utf-8"
-        )
+        page = await asyncio.to_thread(runbook_page)
+        return web.Response(body=page, content_type="text/html", charset="utf-8")
 
     async def _jobs(self, request: web.Request) -> web.Response:
         return _json({"jobs": await self._host.jobs(request.query.get("history") in ("1", "true"))})
@@ -164,10 +162,7 @@ def _descriptor(request: web.Request) -> int:
 
 
 def _json(content: object, status: int = 200) -> web.Response:
-    body = msgspec.json.encode(content)
-    return web.Response(
-        body=body, status=status, content_type="application/json", headers=_HEADERS.get(status)
-    )
+    return web.json_response(body=msgspec.json.encode(content), status=status, headers=_HEADERS.get(status))
 
 
 def _error(status: int, message: str) -> web.Response:
