@@ -1,8 +1,6 @@
 """How batches leave for a daemon."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from jitterscope.daemon.sending.client import Client
 from jitterscope.events import codec
@@ -29,32 +27,15 @@ class Sender(Protocol):
         """Closes the connection, without flushing."""
 
 
-class HttpSender:
+class HttpSender(Client):
     """Posts each batch and waits for its acknowledgement."""
 
-    def __init__(
-        self,
-        url: str,
-        *,
-        token_file: Path | None = None,
-        tls_ca: Path | None = None,
-        patience_s: float = 60.0,
-        on_wait: Callable[[str], None] = lambda reason: None,
-    ) -> None:
-        self._client = Client(
-            url, token_file=token_file, tls_ca=tls_ca, patience_s=patience_s, on_wait=on_wait
-        )
-        self.url = self._client.url
+    def __init__(self, url: str, *, patience_s: float = 60.0, **options: Any) -> None:
+        super().__init__(url, patience_s=patience_s, **options)
 
     def send(self, batch: Batch) -> None:
         # 204 exactly: a web server that says 200 to everything has not stored the batch.
-        self._client.request("POST", "/api/v1/batches", codec.encode(batch), codec.CONTENT_TYPE, expect=204)
+        self.request("POST", "/api/v1/batches", codec.encode(batch), codec.CONTENT_TYPE, expect=204)
 
     def flush(self) -> None:
         """Nothing is ever pending."""
-
-    def interrupt(self) -> None:
-        self._client.interrupt()
-
-    def close(self) -> None:
-        self._client.close()
