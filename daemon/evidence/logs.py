@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from jitterscope.daemon import frames
 from jitterscope.daemon.embedded.folder import DataFolder
-from jitterscope.daemon.hosting.host import decode_batch
+from jitterscope.daemon.hosting.host import read_batch
 from jitterscope.events.errors import InputError
 from jitterscope.events.source import SourceKey
 
@@ -55,7 +55,7 @@ class RecentLogs:
             offset = 0
             while found := frames.read_next(file, offset):
                 with suppress(InputError):  # as a tick is no batch
-                    _note(index, decode_batch(found[0]).source.key, offset)
+                    _note(index, read_batch(found[0]).source.key, offset)
                 offset = found[1]
         return index
 

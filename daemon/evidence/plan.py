@@ -56,20 +56,21 @@ def plan_trace(finding: Finding, job: JobView | None, run: RunRecord) -> list[At
         ),
     )
     usual_ns = max(view.step_ns or 0, view.baseline_ns or 0) or SECOND
+    delay_ns = 0 if finding.kind == "hang" else finding.detected_ns - finding.start_ns
     wanted = []
     for member in [*blamed[:MOST_BLAMED], *peers[: 1 if blamed else 2]]:
         # Ranks that step together show how far their clocks are apart. Replicas do not.
         ahead_ns = seen[member.source.key].clock_ahead_ns - seen[first.key].clock_ahead_ns
         together = seen[member.source.key].replica == seen[first.key].replica and view.kind != "server"
         together &= abs(ahead_ns) < MAX_DURATION_NS  # or one of the two lacked the last step
-        onset_ns = finding.start_ns + ahead_ns * together
+        onset_ns = finding.start_ns + (ahead_ns if together else 0)
         wanted.append(
             Wanted(
                 member.source,
                 member.place,
                 begin_ns=max(onset_ns - STEPS_BEFORE * usual_ns, min(member.start_ns or onset_ns, onset_ns)),
                 onset_ns=onset_ns,
-                detected_ns=onset_ns + (finding.detected_ns - finding.start_ns) * (finding.kind != "hang"),
+                detected_ns=onset_ns + delay_ns,
                 step_ns=usual_ns,
             )
         )

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from jitterscope.daemon.history.database import Database
 from jitterscope.daemon.history.entries import Attachment, AttachmentKind
 
@@ -25,10 +27,7 @@ class Attachments:
             db.executemany(
                 "INSERT OR REPLACE INTO attachments SELECT :key, :job, :revision, :final, :now, :data "
                 "WHERE NOT EXISTS (SELECT 1 FROM attachments WHERE key = :key AND revision >= :revision)",
-                [
-                    {column: getattr(entry, column) for column in _COLUMNS.split(", ")} | {"now": now_ns}
-                    for entry, now_ns in entries
-                ],
+                [asdict(entry) | {"now": now_ns} for entry, now_ns in entries],
             )
 
     def get(self, key: str) -> Attachment | None:

@@ -30,7 +30,7 @@ _STILL_OPEN = MAX_TIME_NS
 """The `until_ns` of an open finding."""
 _EPOCH_LIKE_NS = 10**18
 _SECOND = 10**9
-_DECODER = msgspec.json.Decoder(Finding)
+decode = msgspec.json.Decoder(Finding).decode
 
 
 class _Charged(msgspec.Struct):
@@ -47,10 +47,6 @@ class Page(NamedTuple):
     bodies: list[bytes]
     """Each finding's JSON, as it was stored."""
     next: Cursor | None
-
-
-def decode(body: bytes) -> Finding:
-    return _DECODER.decode(body)
 
 
 def put(db: sqlite3.Connection, finding: Finding, now_ns: int) -> None:
@@ -112,7 +108,7 @@ def page(db: sqlite3.Connection, query: FindingsQuery, most: int, now_ns: int) -
         clauses.append(
             "(until_ns, id) < (?, ?)" if query.newest_first else "(job, detected_ns, id) > (?, ?, ?)"
         )
-        values += query.after[query.newest_first :]
+        values += query.after[1:] if query.newest_first else query.after
     rows = db.execute(
         f"SELECT job, {time}, id, number FROM findings {_index(query)} "
         f"WHERE {' AND '.join(clauses)} ORDER BY {order} LIMIT ?",
@@ -182,7 +178,8 @@ def _until_ns(finding: Finding, now_ns: int) -> int:
 def _since(since_ns: int | None, now_ns: int) -> tuple[list[str], list[object]]:
     if since_ns is None:
         return ["1"], []
-    return ["until_ns >= ?", *[f"until_ns < {_STILL_OPEN}"] * (since_ns > now_ns)], [since_ns]
+    closed = [f"until_ns < {_STILL_OPEN}"] if since_ns > now_ns else []
+    return ["until_ns >= ?", *closed], [since_ns]
 
 
 def _index(query: FindingsQuery) -> str:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from jitterscope.daemon.evidence import keeper
 from jitterscope.daemon.history.entries import FindingEntry, finding_key
 from jitterscope.daemon.hosting.host import Host, UnavailableError
-from jitterscope.daemon.metrics.families import Family, family
+from jitterscope.daemon.metrics.families import Family, family, figure
 from jitterscope.daemon.notify import notifier
 from jitterscope.daemon.notify.webhook import Webhook
 
@@ -38,8 +38,8 @@ class HistoryServices:
 
     def families(self) -> Iterator[Family]:
         yield family("page_info", "Where people reach the live page.", "url", {self._page_url: 1})
-        yield family("traces_total", "Findings whose events were to be kept.", "result", dict(self._traces))
-        yield family("webhook_posts_total", "Attempts to post to the webhook.", "result", dict(self._posts))
+        yield family("traces_total", "Findings whose events were to be kept.", "result", self._traces)
+        yield family("webhook_posts_total", "Attempts to post to the webhook.", "result", self._posts)
         with suppress(UnavailableError):
             history = self._host.history()
             yield family("history_bytes", "The size of each part of the history.", "part", history.used_bytes)
@@ -47,13 +47,10 @@ class HistoryServices:
                 "history_evicted_total",
                 "Entries that went before their time, for want of room.",
                 "part",
-                dict(history.evicted),
+                history.evicted,
             )
-            yield family(
-                "history_damaged_total",
-                "Files of the history that were set aside.",
-                "",
-                {(): history.times_damaged},
+            yield figure(
+                "history_damaged_total", "Files of the history that were set aside.", history.times_damaged
             )
 
     async def _prune(self) -> None:
@@ -77,9 +74,8 @@ class HistoryServices:
             with suppress(UnavailableError, OSError):
                 stored = await asyncio.to_thread(host.history().open_findings)
                 known = {finding_key(one) for one in await host.findings() if one.state == "open"}
-                for finding in (
-                    one for one in stored if finding_key(one) not in known and host.owns(one.job)
-                ):
+                orphans = (one for one in stored if finding_key(one) not in known and host.owns(one.job))
+                for finding in orphans:
                     missing.add(key := (finding_key(finding), finding.revision))
                     if key in before:
                         await host.record(FindingEntry(replace(finding, state="ended", revision=key[1] + 1)))

@@ -31,10 +31,10 @@ def entries(partition: int, checkpoint: Checkpoint) -> dict[bytes, bytes]:
     return {f"{name}/{number}of{len(parts)}".encode(): part for number, part in enumerate(parts, 1)}
 
 
-def whole(table: Mapping[bytes, bytes], partition: int, after: int = -1) -> Iterator[bytes]:
-    """Those past an offset that have all their parts, the latest first."""
+def whole(table: Mapping[bytes, bytes], partition: int) -> Iterator[bytes]:
+    """Those that have all their parts, the latest first."""
     for name, keys in sorted(_by_name(table, partition).items(), reverse=True):
-        if name.offset > after and len(keys) == name.parts:
+        if len(keys) == name.parts:
             yield b"".join(table[key] for _, key in sorted(keys))
 
 

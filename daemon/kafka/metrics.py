@@ -10,8 +10,6 @@ from jitterscope.daemon.kafka.partition import REASONS, Partition
 from jitterscope.daemon.kafka.stages import Stage1Adapter
 from jitterscope.daemon.metrics.families import Family, family
 from jitterscope.processors.drops import DropReason
-from jitterscope.processors.finding import Finding
-from jitterscope.processors.views import JobView
 
 _LOSSES = ("damaged_snapshot", "core_error", "expired")
 # A sum over a worker's partitions would fall when one leaves, and jump where it arrives.
@@ -28,14 +26,10 @@ _COUNTERS = {
 
 
 @dataclass(frozen=True)
-class PartitionFigures:
+class PartitionFigures(Reading):
     """A copy of one partition's figures, for another thread."""
 
-    counters: dict[str, Mapping[Any, int]]
-    kernels: dict[tuple[str, int], int] = field(default_factory=dict)
-    jobs: list[JobView] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    blamed_ns: dict[tuple[str, str, str], int] = field(default_factory=dict)
+    counters: dict[str, Mapping[Any, int]] = field(default_factory=dict)
 
 
 def figures_of(partition: Partition[Any]) -> PartitionFigures:
@@ -48,11 +42,11 @@ def figures_of(partition: Partition[Any]) -> PartitionFigures:
     }
     if not isinstance(partition.core, Stage1Adapter):
         return PartitionFigures(
-            counters, jobs=stage.jobs(), findings=stage.findings(), blamed_ns=stage.blamed()
+            counters=counters, jobs=stage.jobs(), findings=stage.findings(), blamed_ns=stage.blamed()
         )
     tallies = stage.tallies()
     kernels = {key: tally.kernels for key, tally in tallies.items()}
-    return PartitionFigures(counters | {"job_skipped": skipped_by_job(tallies)}, kernels)
+    return PartitionFigures(counters=counters | {"job_skipped": skipped_by_job(tallies)}, kernels=kernels)
 
 
 def reading(

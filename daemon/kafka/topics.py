@@ -53,6 +53,10 @@ class Topic(StrEnum):
     def under(self, prefix: str) -> str:
         return f"{prefix}-{self}"
 
+    @property
+    def cleanup_policy(self) -> str:
+        return "compact,delete" if self in _OF_HISTORY else "compact" if self in _COMPACTED else "delete"
+
 
 _PARTITIONED = (Topic.EVENTS, Topic.SUMMARIES, Topic.STAGE1, Topic.STAGE2)
 _COMPACTED = (Topic.STAGE1, Topic.STAGE2, Topic.FINDINGS, Topic.JOBS)
@@ -108,6 +112,7 @@ def prepare(access: Access, layout: Layout) -> int:
 
 def _config(topic: Topic, replication: int, layout: Layout) -> dict[str, object]:
     config: dict[str, object] = {
+        "cleanup.policy": topic.cleanup_policy,
         "max.message.bytes": MAX_MESSAGE_BYTES,
         "min.insync.replicas": 2 if replication >= 3 else 1,
         # Our values are packed already, and another producer's codec must not be able to stop a worker.
@@ -115,35 +120,18 @@ def _config(topic: Topic, replication: int, layout: Layout) -> dict[str, object]
         # By its own clock, a sender that is an hour ahead is refused, and one that is behind expires early.
         "message.timestamp.type": "LogAppendTime",
     }
+    compacted = {"segment.bytes": 2**24, "min.cleanable.dirty.ratio": 0.1}
     if topic in _OF_HISTORY:
         limits = _history_limits(topic, layout.history or Retention())
-        return (
-            config
-            | limits
-            | {
-                "cleanup.policy": "compact,delete",
-                "segment.bytes": 2**24,
-                "segment.ms": min(max(limits["retention.ms"] // 16, 60_000), 86_400_000),
-                "min.cleanable.dirty.ratio": 0.1,
-            }
-        )
+        segment_ms = min(max(limits["retention.ms"] // 16, 60_000), 86_400_000)
+        return config | limits | compacted | {"segment.ms": segment_ms}
     if topic in _COMPACTED:
         # Only closed segments are compacted, and a new owner reads all that is not.
-        return config | {
-            "cleanup.policy": "compact",
-            "segment.bytes": 2**24,
-            "segment.ms": 600_000,
-            "min.cleanable.dirty.ratio": 0.1,
-            "min.compaction.lag.ms": 30_000,
-            "delete.retention.ms": 3_600_000,
-        }
+        times_ms = {"segment.ms": 600_000, "min.compaction.lag.ms": 30_000, "delete.retention.ms": 3_600_000}
+        return config | compacted | times_ms
     retention_ms = layout.retention_ms or _RETENTION_MS
     retention_ms = {Topic.PROGRESS: 600_000, Topic.DEAD_LETTERS: 7 * 86_400_000}.get(topic, retention_ms)
-    return config | {
-        "cleanup.policy": "delete",
-        "retention.ms": retention_ms,
-        "segment.ms": max(retention_ms // 6, 60_000),
-    }
+    return config | {"retention.ms": retention_ms, "segment.ms": max(retention_ms // 6, 60_000)}
 
 
 def _history_limits(topic: Topic, retention: Retention) -> dict[str, int]:
@@ -219,7 +207,7 @@ def _check(
         raise UnreachableError(
             f"cannot read the configuration of the topic {name}; may this user describe it?"
         )
-    policy = "compact,delete" if topic in _OF_HISTORY else "compact" if topic in _COMPACTED else "delete"
+    policy = topic.cleanup_policy
     if ",".join(sorted(config.get("cleanup.policy", policy).split(","))) != policy:
         raise InputError(f"the topic {name} would lose records: set its cleanup.policy to {policy}")
     if int(config.get("max.message.bytes", MAX_MESSAGE_BYTES)) < _LEAST_MESSAGE_BYTES:
@@ -236,12 +224,8 @@ def _check(
                 log.warning(
                     "the topic %s keeps less than was asked for: set its %s to %d", name, setting, wanted
                 )
-    kept_ms = config.get("retention.ms")
-    if (
-        topic in (Topic.EVENTS, Topic.SUMMARIES)
-        and layout.retention_ms
-        and str(layout.retention_ms) != kept_ms
-    ):
+    kept_ms, wanted_ms = config.get("retention.ms"), layout.retention_ms
+    if topic in (Topic.EVENTS, Topic.SUMMARIES) and wanted_ms and str(wanted_ms) != kept_ms:
         log.warning("the topic %s keeps its retention.ms of %s, whatever --kafka-retention", name, kept_ms)
 
 

@@ -212,7 +212,7 @@ def _findings(reading: Reading) -> Iterator[Family]:
         "1 for each GPU that an open finding blames; the rank is empty if it is the whole job.",
         f"{_SOURCE} replica_name job_kind finding kind cause link",
         {
-            (one.job, one.run, *place, "server" * _serves(run), one.id, one.kind, one.cause, _link(one)): 1
+            (one.job, one.run, *place, _server_kind(run), one.id, one.kind, one.cause, _link(one)): 1
             for one in found
             for run in [runs.get((one.job, one.run))]
             for place in _blamed(one, run)
@@ -266,14 +266,14 @@ def _blamed(finding: Finding, run: RunView | None) -> list[tuple[int | str, ...]
         if source.rank in ranks and source.host in hosts and (source.gpu in gpus or not _gpu(source.gpu)[1])
     ]
     places: list[tuple[int | str, ...]] = [
-        (one.rank, one.host, *_gpu(one.gpu), one.replica * _serves(run)) for one in sources
+        (one.rank, one.host, *_gpu(one.gpu), one.replica if _server_kind(run) else "") for one in sources
     ]
     places += [(rank, "", "", "", "") for rank in sorted(ranks - {source.rank for source in sources})]
     return places or [("", "", "", "", "")]
 
 
-def _serves(run: RunView | None) -> bool:
-    return run is not None and run.kind == "server"
+def _server_kind(run: RunView | None) -> str:
+    return "server" if run and run.kind == "server" else ""
 
 
 def _replica(source: SourceView) -> str:

@@ -30,22 +30,13 @@ class JobHistory(NamedTuple):
         return {run.run: _kernels(run) for run in self.runs if run.kernels and len(self.runs) > 1}
 
     def runs_table(self) -> list[Block]:
-        rows = [
-            Row(
-                [
-                    printable(run.run),
-                    printable(run.label) or "-",
-                    dated(run.start_ns or 0) or "-",
-                    run.state,
-                    f"{run.gpus:,}",
-                    duration(run.step_ns)
-                    if run.step_ns and run.steps_by not in ("windows", "iterations")
-                    else "-",
-                ],
-                address(job=run.job, run=run.run),
-            )
-            for run in reversed(self.runs)
-        ]
+        rows = []
+        for run in reversed(self.runs):
+            has_steps = run.steps_by not in ("windows", "iterations")
+            step = duration(run.step_ns) if run.step_ns and has_steps else "-"
+            label, began = printable(run.label) or "-", dated(run.start_ns or 0) or "-"
+            cells = [printable(run.run), label, began, run.state, f"{run.gpus:,}", step]
+            rows.append(Row(cells, address(job=run.job, run=run.run)))
         columns = ["run", "label", "began", "state", "GPUs", "typical step"]
         if all(row.cells[-1] == "-" for row in rows):
             columns, rows = columns[:-1], [Row(row.cells[:-1], row.href) for row in rows]
@@ -61,19 +52,10 @@ def of_job(history: History, job: str, finding_id: str) -> JobHistory:
 
 
 def _kernels(run: RunSummary) -> Table:
-    rows = [
-        Row(
-            [
-                name,
-                duration(kernel.ns_per_step),
-                f"{kernel.calls_per_step:,g}" if kernel.calls_per_step else "-",
-            ],
-            whole=in_full(kernel.name),
-        )
-        for kernel, name in zip(
-            run.kernels, short_names([kernel.name for kernel in run.kernels]), strict=True
-        )
-    ]
+    rows = []
+    for kernel, name in zip(run.kernels, short_names([one.name for one in run.kernels]), strict=True):
+        calls = f"{kernel.calls_per_step:,g}" if kernel.calls_per_step else "-"
+        rows.append(Row([name, duration(kernel.ns_per_step), calls], whole=in_full(kernel.name)))
     each = {"windows": "a window", "iterations": "an iteration"}.get(run.steps_by, "a step")
     return Table(
         "Heaviest kernels", ["kernel", "time", "calls"], rows, f"in {each} of this run, on the mean rank"
@@ -106,18 +88,14 @@ def losses(history: History, span: str) -> list[Block]:
 
 
 def _losses(title: str, by: str, losses: list[LossRow], order: str) -> Table:
-    rows = [
-        Row(
-            [
-                printable(one.key),
-                f"{one.findings:,}",
-                *[f"{one.jobs:,}"] * (by != "job"),
-                duration(one.lost_gpu_ns),
-            ],
-            address(job=one.key) if by == "job" else "",
-            tone="warn" if by == "host" and one.findings > 1 else "",
+    rows = []
+    for one in losses[:_MOST_ROWS]:
+        counts = [one.findings] if by == "job" else [one.findings, one.jobs]
+        cells = [printable(one.key), *(f"{count:,}" for count in counts), duration(one.lost_gpu_ns)]
+        is_repeated = by == "host" and one.findings > 1
+        rows.append(
+            Row(cells, address(job=one.key) if by == "job" else "", tone="warn" if is_repeated else "")
         )
-        for one in losses[:_MOST_ROWS]
-    ]
-    note = f"{len(rows)} of {len(losses):,}, " * (len(rows) < len(losses)) + order
-    return Table(title, [by, "findings", *["jobs"] * (by != "job"), "GPU time lost"], rows, note, half=True)
+    note = f"{len(rows)} of {len(losses):,}, {order}" if len(rows) < len(losses) else order
+    counted = ["findings"] if by == "job" else ["findings", "jobs"]
+    return Table(title, [by, *counted, "GPU time lost"], rows, note, half=True)
