@@ -46,7 +46,6 @@ class RingBatcher:
         self._comm_patterns = comm_patterns
         self._names: list[str] = []
         self._names_bytes = 0
-        self._sizes = np.zeros(0, np.int64)
         self._kinds = np.zeros((0, RowType.HEARTBEAT), np.uint8)  # by name and type
 
     def cut(self, state: State, first: int, garbled: int, *, ended: bool) -> Cut:
@@ -57,8 +56,8 @@ class RingBatcher:
             rows = self.ring.rows(first, first + size)
             valid = self._valid(rows, first)
             beats = valid & (rows["type"] == RowType.HEARTBEAT)
-            events = self._events(rows, valid & ~beats, first)
-            if size <= 1 or self._name_bytes(events) <= _MOST_NAME_BYTES:
+            events = self._events(rows, valid & ~beats, first).compact()
+            if size <= 1 or sum(len(name.encode()) + 3 for name in events.names) <= _MOST_NAME_BYTES:
                 break
             size //= 2
         garbled += size - int(np.count_nonzero(valid))
@@ -88,7 +87,7 @@ class RingBatcher:
             first,
             stop,
             watermark_ns or NO_TIME,
-            events.compact(),
+            events,
             heartbeat if time_ns or done else None,
             ends_capture=done,
             ends_source=done,
@@ -124,13 +123,7 @@ class RingBatcher:
         kinds[:, RowType.COPY], kinds[:, RowType.GRAPH] = Kind.COPY, Kind.GRAPH
         kinds[:, RowType.RANGE] = [host_kind(name) for name in names]
         self._kinds = np.concatenate([self._kinds, kinds])
-        self._sizes = np.append(self._sizes, [len(name.encode()) + 3 for name in names]).astype(np.int64)
         self._names, self._names_bytes = self._names + names, names_bytes
-
-    def _name_bytes(self, events: Events) -> int:
-        used = np.zeros(len(self._names) + 1, bool)
-        used[events.name] = used[events.operator] = used[events.optional("communicator")] = True
-        return int(self._sizes[used[:-1]].sum())
 
     def _valid(self, rows: RawRows, first: int) -> Mask:
         """The daemon refuses a whole batch for one impossible row, so a right checksum is not enough."""

@@ -116,8 +116,8 @@ def _lws_group(variables: Variables) -> str:
 
 def _lasting_replica(variables: Variables, kind: str) -> str:
     # One server may span the pods of a Ray cluster.
-    by_pod = kind == "server" and "RAY_CLUSTER_NAME" not in variables
-    return variables.get("JITTERSCOPE_REPLICA") or _lws_group(variables) or _pod(variables, kind) * by_pod
+    pod = _pod(variables, kind) if kind == "server" and "RAY_CLUSTER_NAME" not in variables else ""
+    return variables.get("JITTERSCOPE_REPLICA") or _lws_group(variables) or pod
 
 
 def _job_of_jobset(variables: Variables) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
 from jitterscope.collectors.cupti.locks import in_use
@@ -20,11 +19,11 @@ def library() -> Path:
     raise InputError(f"the collector's library was not built on this machine; {_HOW_TO_BUILD}")
 
 
-def cupti_places(environment: Mapping[str, str] = os.environ) -> list[str]:
+def cupti_places() -> list[str]:
     """Where a program that brings no CUPTI should look for one, in turn. Older drivers refuse the newer."""
-    if chosen := environment.get("JITTERSCOPE_CUPTI"):
+    if chosen := os.environ.get("JITTERSCOPE_CUPTI"):
         return chosen.split(":")
-    toolkit = Path(environment.get("CUDA_HOME") or environment.get("CUDA_PATH") or "/usr/local/cuda")
+    toolkit = Path(os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda")
     places = []
     for major, wheel in _WHEELS.items():
         name = f"libcupti.so.{major}"
@@ -38,12 +37,12 @@ def cupti_places(environment: Mapping[str, str] = os.environ) -> list[str]:
     return list(dict.fromkeys(places))
 
 
-def injection(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
+def injection() -> dict[str, str]:
     path = str(library())
     return {
         "CUDA_INJECTION64_PATH": path,
         "NVTX_INJECTION64_PATH": path,
-        "JITTERSCOPE_CUPTI": ":".join(cupti_places(environment)),
+        "JITTERSCOPE_CUPTI": ":".join(cupti_places()),
     }
 
 

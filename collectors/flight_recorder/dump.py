@@ -44,7 +44,6 @@ class Entry(msgspec.Struct):
     profiling_name: _Text = ""
     time_created_ns: Natural = 0
     time_discovered_completed_ns: Natural | None = None
-    timeout_ms: int = 0
     state: _Text = ""
     retired: bool = False
     is_p2p: bool = False

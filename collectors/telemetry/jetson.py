@@ -34,7 +34,7 @@ class Jetson:
             "mem_mhz": _number(self._memory, 1e6),
             "temperature_c": _number(self._temperature, 1e3),
             "power_w": next((watts for watts in map(sysfs.rail_w, self._rails) if watts is not None), None),
-            "clock_reasons": _THERMAL_SLOWDOWN * any(brakes) if brakes else None,
+            "clock_reasons": (_THERMAL_SLOWDOWN if any(brakes) else 0) if brakes else None,
         }
         return [(gauge, round(value)) for gauge, value in gauges.items() if value is not None]
 

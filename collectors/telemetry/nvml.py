@@ -197,11 +197,8 @@ class Nvml:
     def _counters(self, device: Any) -> Iterator[tuple[str, object, int | None]]:
         nvml = self._nvml
         for sort in (nvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED):
-            yield (
-                "ecc_errors",
-                sort,
-                self._call("nvmlDeviceGetTotalEccErrors", device, sort, nvml.NVML_VOLATILE_ECC),
-            )
+            total = self._call("nvmlDeviceGetTotalEccErrors", device, sort, nvml.NVML_VOLATILE_ECC)
+            yield "ecc_errors", sort, total
         yield "link_errors", "pcie", self._call("nvmlDeviceGetPcieReplayCounter", device)
         links = range(nvml.NVML_NVLINK_MAX_LINKS)
         counts = field_values(nvml, device, ((name, 0) for name in _LINK_TOTALS)) or field_values(

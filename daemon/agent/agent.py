@@ -161,14 +161,8 @@ class Agent:
             if ring.alive() and ring.state().phase == Phase.OPENING and not end_all:
                 return False
             batcher = RingBatcher(ring, self._host, self._comm_patterns)
-            if other := next(
-                (
-                    shipper
-                    for shipper in self.shippers.values()
-                    if shipper.batcher.source.key == batcher.source.key
-                ),
-                None,
-            ):
+            by_source = {shipper.batcher.source.key: shipper for shipper in self.shippers.values()}
+            if other := by_source.get(batcher.source.key):
                 # A source's captures must follow one another. A second process at once is a run of its own.
                 if ring.apart or not other.ring.alive() or other.ring.state().phase == Phase.CLOSED:
                     return False

@@ -132,7 +132,7 @@ def _probe_driver() -> str:
     name = f"CUDA {version.value // 1000}.{version.value % 1000 // 10}"
     if version.value < 12000:
         raise InputError(f"it is for {name}; upgrade to one for CUDA 12 or 13")
-    return f"{name}, with {count.value} GPU{'s' * (count.value != 1)}"
+    return f"{name}, with {count.value} {'GPU' if count.value == 1 else 'GPUs'}"
 
 
 def _probe_cupti(place: str) -> str:

@@ -88,7 +88,7 @@ class RingShipper:
             if taken:
                 sampled_ns, samples = samples[taken - 1].monotonic_ns, samples[taken:]
             stop, sent = batch.stop, sent + 1
-            kernels += int(np.count_nonzero(batch.events.kind <= Kind.P2P))
+            kernels += int(np.count_nonzero(batch.events.are_kernels))
         sender.flush()
 
         counts.kernels += kernels
@@ -107,16 +107,9 @@ class RingShipper:
         if reason not in self._reported_stops:
             self._reported_stops.add(reason)
             self._counts.stops[reason] += 1
-            if not self._log_stops:
-                return
-            source = self.batcher.source
-            _log.warning(
-                "job %s, rank %d is not traced (%s): %s",
-                source.job,
-                source.rank,
-                reason,
-                _WHY_STOPPED[reason],
-            )
+            if self._log_stops:
+                source, why = self.batcher.source, _WHY_STOPPED[reason]
+                _log.warning("job %s, rank %d is not traced (%s): %s", source.job, source.rank, reason, why)
 
 
 def _with_samples(batch: Batch, samples: list[Sample], state: State, now_ns: int) -> tuple[Batch, int]:

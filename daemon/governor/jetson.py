@@ -119,8 +119,8 @@ class JetsonClocks:
             try:
                 self._write(file, text)
             except InputError as error:
-                # A file that refuses every write was never changed.
-                refusals += [error] * (self._text(file) != text)
+                if self._text(file) != text:  # a file that refuses every write was never changed
+                    refusals.append(error)
         if refusals:
             raise refusals[0]
 
@@ -157,11 +157,8 @@ class JetsonClocks:
             finally:
                 os.close(descriptor)
         except OSError as error:
-            advice = (
-                "run as root"
-                if isinstance(error, PermissionError)
-                else "check the power mode with nvpmodel -q"
-            )
+            is_denied = isinstance(error, PermissionError)
+            advice = "run as root" if is_denied else "check the power mode with nvpmodel -q"
             raise InputError(
                 f"{self._root / file} refused the value {text}: {error.strerror}; {advice}"
             ) from None

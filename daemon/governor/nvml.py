@@ -75,8 +75,8 @@ class NvmlClocks:
             try:
                 self._change(f"Reset{_NAMES[axis]}LockedClocks")
             except InputError as error:
-                # A clock that this process failed to lock was never changed.
-                refusals += [error] * (self._set.get(axis) != 0)
+                if self._set.get(axis) != 0:  # a clock that this process failed to lock was never changed
+                    refusals.append(error)
         self._set = {}
         if refusals:
             raise refusals[0]

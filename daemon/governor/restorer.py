@@ -4,12 +4,13 @@ import fcntl
 import hashlib
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
+from jitterscope.collectors.telemetry import sysfs
 from jitterscope.daemon import durable
 from jitterscope.daemon.governor.device import Device
 from jitterscope.daemon.governor.signals import signals_held
@@ -111,6 +112,4 @@ class ClockRestorer:
 
 
 def _boot() -> str:
-    with suppress(OSError):
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return ""
+    return sysfs.text(Path("/proc/sys/kernel/random/boot_id"))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from jitterscope.analysis.text import counted
 from jitterscope.daemon.hosting.host import CoreError, Host, OverLimitError, UnavailableError
 from jitterscope.daemon.metrics.scrape import Metrics
 from jitterscope.daemon.watch import reader
@@ -117,7 +118,7 @@ class Watcher:
             self._seen.put(path, entry)
         if fresh:
             self._counts["taken"] += len(fresh)
-            log.info("took %d file%s from %s as job %s", len(fresh), "s" * (len(fresh) > 1), folder, job)
+            log.info("took %s from %s as job %s", counted(len(fresh), "file"), folder, job)
 
     async def _fresh(self, files: dict[Path, Stamp], job: str) -> dict[Path, Entry]:
         """The files whose content is new. The others are dealt with here."""
@@ -156,7 +157,7 @@ class Watcher:
             self._seen.put(path, replace(old, stamp=stamp, warned=True))
         if unwarned:
             self._counts["bad"] += unwarned
-            log.warning("left out %d file%s: %s", len(files), "s" * (len(files) > 1), reason)
+            log.warning("left out %s: %s", counted(len(files), "file"), reason)
 
     async def _save(self) -> None:
         if self._seen.unsaved:
