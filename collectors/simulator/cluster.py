@@ -10,10 +10,9 @@ from jitterscope.collectors.routing.loads import gauges
 from jitterscope.collectors.simulator import program
 from jitterscope.collectors.simulator.conditions import Conditions
 from jitterscope.collectors.simulator.program import Program
-from jitterscope.collectors.simulator.scenario import Scenario, gpu_uuid
+from jitterscope.collectors.simulator.scenario import Scenario, training_sources
 from jitterscope.events.kinds import Kind
 from jitterscope.events.records import Heartbeat
-from jitterscope.events.source import Source
 from jitterscope.events.table import COLUMNS, NO_TIME, Events, Floats
 
 GPUS_PER_HOST = 4
@@ -28,7 +27,7 @@ class Cluster:
         self.scenario, ranks = scenario, scenario.ranks
         self.program = Program.of(scenario.layers, scenario.compute_ns)
         self.names, self.run = self.program.names, scenario.run
-        self.sources = [_source(scenario, rank) for rank in range(ranks)]
+        self.sources = training_sources(scenario.job, scenario.run, ranks, GPUS_PER_HOST)
         # Faults draw from a stream of their own, so that the same job without them has the same noise.
         self._noise, self._chance = (np.random.default_rng([scenario.seed, stream]) for stream in range(2))
         skews = self._noise.integers(-scenario.skew_ns, scenario.skew_ns + 1, ranks // GPUS_PER_HOST + 1)
@@ -170,17 +169,3 @@ class Cluster:
         for index, values in enumerate(columns.values()):
             table[index] = values
         self._rows.append(dict(zip(columns, table[:, chosen].reshape(len(columns), -1), strict=True)))
-
-
-def _source(scenario: Scenario, rank: int) -> Source:
-    host = f"node-{rank // GPUS_PER_HOST}"
-    return Source(
-        scenario.job,
-        scenario.run,
-        rank,
-        host,
-        gpu_uuid(rank),
-        model="simulated",
-        world=scenario.ranks,
-        roster=scenario.ranks,
-    )

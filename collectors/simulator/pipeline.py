@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from jitterscope.collectors.simulator.scenario import Fault, gpu_uuid, sizes
+from jitterscope.collectors.simulator.scenario import Fault, sizes, training_sources
 from jitterscope.events.kinds import Kind
 from jitterscope.events.records import Heartbeat
-from jitterscope.events.source import Source
 from jitterscope.events.table import Events, Floats, Ints
 
 _COMPUTING = "layer_norm gemm attention layer_norm_backward gemm_backward attention_backward adam"
@@ -51,19 +50,7 @@ class Pipeline:
         self._ranks = np.arange(np.prod(shape)).reshape(shape)
         self._hosts, size = self._ranks // scenario.per_host, self._ranks.size
         self.names = [*_KERNELS, *(f"{group}-{rank}" for group in ("tp", "pp", "dp") for rank in range(size))]
-        self.sources = [
-            Source(
-                scenario.job,
-                scenario.run,
-                rank,
-                f"node-{rank // scenario.per_host}",
-                gpu_uuid(rank),
-                world=size,
-                roster=size,
-                model="simulated",
-            )
-            for rank in range(size)
-        ]
+        self.sources = training_sources(scenario.job, scenario.run, size, scenario.per_host)
         self._noise, self._chance = (np.random.default_rng([scenario.seed, stream]) for stream in range(2))
         self.origin_ns = scenario.start_ns + self._noise.integers(-(10**9), 10**9, size)[self._hosts.ravel()]
         self._silicon, self._now_ns = self._noise.normal(1, 0.007, shape), np.zeros(shape)

@@ -4,9 +4,11 @@ import hashlib
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from jitterscope.events.source import Source
 from jitterscope.events.table import Floats, Ints
 
 CAUSES = (
@@ -76,5 +78,12 @@ class Scenario:
         return self.routing is not None or any(fault.cause == "experts" for fault in self.faults)
 
 
-def gpu_uuid(rank: int) -> str:
-    return f"GPU-{uuid.UUID(bytes=hashlib.sha256(str(rank).encode()).digest()[:16])}"
+def source(job: str, run: str, rank: int, host: str, **more: Any) -> Source:
+    gpu = f"GPU-{uuid.UUID(bytes=hashlib.sha256(str(rank).encode()).digest()[:16])}"
+    return Source(job, run, rank, host, gpu, model="simulated", **more)
+
+
+def training_sources(job: str, run: str, ranks: int, per_host: int) -> list[Source]:
+    return [
+        source(job, run, rank, f"node-{rank // per_host}", world=ranks, roster=ranks) for rank in range(ranks)
+    ]

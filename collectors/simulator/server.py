@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jitterscope.collectors.simulator.scenario import Fault, gpu_uuid, sizes
+from jitterscope.collectors.simulator.scenario import Fault, sizes, source
 from jitterscope.events.kinds import Kind
 from jitterscope.events.records import Heartbeat
-from jitterscope.events.source import Source
 from jitterscope.events.table import Events, Floats
 
 SERVER_CAUSES = ("thermal", "device", "kernel", "launch", "host", "pause", "network")
@@ -52,14 +51,10 @@ class Fleet:
     def __init__(self, scenario: ServerScenario) -> None:
         self.scenario, self.names, self.run = scenario, _NAMES, scenario.run
         ranks = scenario.replicas * scenario.gpus
+        pods = [f"pod-{rank // scenario.gpus}" for rank in range(ranks)]
         self.sources = [
-            Source(
-                *(scenario.job, scenario.run, rank, f"pod-{rank // scenario.gpus}", gpu_uuid(rank)),
-                model="simulated",
-                roster=ranks,
-                replica=f"pod-{rank // scenario.gpus}" * (scenario.gpus > 1),
-            )
-            for rank in range(ranks)
+            source(scenario.job, self.run, rank, pod, roster=ranks, replica=pod if scenario.gpus > 1 else "")
+            for rank, pod in enumerate(pods)
         ]
         self.origin_ns = np.full(ranks, scenario.start_ns)
         self.ends_ns: list[float] = []
@@ -118,7 +113,7 @@ class _Replica:
                 break
             self._iterate(*self._schedule())
         for row, slowness in enumerate(self._size_of("thermal", begin_s).tolist()):
-            values = [1980 / (1 + slowness), 0x20 * (slowness > 0), 88 if slowness else 60]
+            values = [1980 / (1 + slowness), 0x20 if slowness > 0 else 0, 88 if slowness else 60]
             names = np.arange(len(_NAMES) - 3, len(_NAMES))
             start_ns = np.full(3, scenario.start_ns + int(begin_s * 1e9))
             self.rows[row].append(
@@ -165,11 +160,8 @@ class _Replica:
         }
         usual_ns = np.array([cost.get(name, 3e3 + 25 * tokens) for name in kernels.tolist()])
         host_ns, gap_ns = (350e3 + 6e3 * decodes) * self._noise.lognormal(0, 0.1), 1200 if graph else 14e3
-        whole_ns, mlp, comm = (
-            usual_ns.sum() + gap_ns * len(kernels) + host_ns,
-            kernels == "gemm_mlp",
-            kernels == "all_reduce",
-        )
+        whole_ns = usual_ns.sum() + gap_ns * len(kernels) + host_ns
+        mlp, comm = kernels == "gemm_mlp", kernels == "all_reduce"
 
         # Each fault is sized to make the iteration longer by about its share.
         usual_ns[mlp] += most["kernel"] * whole_ns / mlp.sum()
@@ -192,14 +184,10 @@ class _Replica:
         self._now_s = float((start_ns + took_ns).max()) / 1e9
         self.busy_ns.append((second, (self._now_s - second) * 1e9, whole_ns))
 
-        names = [
-            _NAMES.index(name + "_fallback" * (name == "gemm_mlp" and most["kernel"] > 0))
-            for name in kernels.tolist()
-        ]
-        grid = (
-            np.where(np.isin(kernels, [*_WEIGHTS_NS, "attention", "all_reduce"]), 108, tokens)
-            * scenario.grids
-        )
+        renamed = {"gemm_mlp": "gemm_mlp_fallback"} if most["kernel"] > 0 else {}
+        names = [_NAMES.index(renamed.get(name, name)) for name in kernels.tolist()]
+        has_fixed_grid = np.isin(kernels, [*_WEIGHTS_NS, "attention", "all_reduce"])
+        grid = np.where(has_fixed_grid, 108, tokens) if scenario.grids else 0
         declared = {
             "step": self._iterations,
             "tokens": decodes + prefill,
@@ -209,10 +197,5 @@ class _Replica:
         self._iterations += 1
         for rows, own_start_ns, own_ns in zip(self.rows, start_ns.astype(np.int64), took_ns, strict=True):
             columns = {"name": names, "duration_ns": own_ns, "kind": comm, "grid": grid, "stream": 7}
-            rows.append(
-                Events.of(
-                    _NAMES,
-                    start_ns=scenario.start_ns + own_start_ns,
-                    **columns | (declared if scenario.declared else {}),
-                )
-            )
+            columns |= declared if scenario.declared else {}
+            rows.append(Events.of(_NAMES, start_ns=scenario.start_ns + own_start_ns, **columns))
