@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from jitterscope.events.envelope import ZstdEnvelope
+from jitterscope.events.envelope import ZstdEnvelope, decode_body
 from jitterscope.events.errors import BadRecordError
 from jitterscope.events.kinds import Kind
 from jitterscope.events.records import Accept, Batch, Heartbeat, Members, Natural, Record, Tick, Time
@@ -107,10 +107,7 @@ def decode(data: bytes) -> Record:
 def read(data: bytes) -> Packed | Tick | Accept:
     """Checks all that `decode` does, and leaves a batch's rows packed."""
     _, body = _ENVELOPE.unpack(data, "the record", VERSION, MAX_UNPACKED_BYTES)
-    try:
-        record: Packed | Tick | Accept = _DECODER.decode(body)
-    except (ValueError, RecursionError, msgspec.DecodeError) as error:
-        raise BadRecordError(f"the record is malformed: {error}") from None
+    record: Packed | Tick | Accept = decode_body(_DECODER, body, "the record")
     if isinstance(record, Packed):
         _check_batch(record)
     return record

@@ -2,11 +2,14 @@
 
 import struct
 import zlib
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import pyarrow as pa
 
 from jitterscope.events.errors import BadRecordError, FutureVersionError
+
+T = TypeVar("T")
 
 
 class Envelope:
@@ -48,3 +51,11 @@ class ZstdEnvelope(Envelope):
             return version, pa.decompress(packed, size, "zstd", asbytes=True)
         except (OSError, ValueError, MemoryError) as error:
             raise BadRecordError(f"{what} is malformed: {error}") from None
+
+
+def decode_body(decoder: msgspec.msgpack.Decoder[T], body: bytes | memoryview, what: str) -> T:
+    """Raises BadRecordError."""
+    try:
+        return decoder.decode(body)
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise BadRecordError(f"{what} is malformed: {error}") from None

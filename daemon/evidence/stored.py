@@ -7,7 +7,7 @@ import msgspec
 
 from jitterscope.events import codec
 from jitterscope.events.capture import Capture
-from jitterscope.events.errors import InputError
+from jitterscope.events.envelope import decode_body
 from jitterscope.events.records import Batch
 from jitterscope.events.table import Events
 
@@ -19,10 +19,7 @@ def pack(captures: Sequence[Capture]) -> bytes:
 
 def unpack(data: bytes) -> list[Capture]:
     """Raises InputError."""
-    try:
-        records = map(codec.decode, msgspec.msgpack.decode(data, type=list[bytes]))
-    except msgspec.DecodeError as error:
-        raise InputError(f"the stored trace is malformed: {error}") from None
+    records = map(codec.decode, decode_body(msgspec.msgpack.Decoder(list[bytes]), data, "the stored trace"))
     batches, captures = (record for record in records if isinstance(record, Batch)), []
     for (source, name), group in itertools.groupby(batches, lambda batch: (batch.source, batch.capture)):
         own = list(group)

@@ -11,7 +11,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from jitterscope.daemon.history.entries import RunKernel
-from jitterscope.events.errors import FutureVersionError, InputError
+from jitterscope.events.envelope import decode_body
+from jitterscope.events.errors import FutureVersionError
 from jitterscope.events.source import SourceKey
 from jitterscope.events.table import Floats, Ints, Singles
 from jitterscope.processors import state
@@ -82,12 +83,10 @@ class StepSample:
     @classmethod
     def unpack(cls, data: bytes) -> Self:
         """Raises InputError."""
-        try:
-            if (version := msgspec.msgpack.decode(data, type=_Version).version) > VERSION:
-                raise FutureVersionError("the run's sample", version, VERSION)
-            packed = msgspec.msgpack.decode(data, type=_Packed)
-        except (ValueError, msgspec.DecodeError) as error:
-            raise InputError(f"the run's sample is malformed: {error}") from None
+        what = "the run's sample"
+        if (version := decode_body(msgspec.msgpack.Decoder(_Version), data, what).version) > VERSION:
+            raise FutureVersionError(what, version, VERSION)
+        packed = decode_body(msgspec.msgpack.Decoder(_Packed), data, what)
         sample = cls()
         sample._level, sample._most_sources = packed.level, packed.most_sources
         for part in packed.summaries:

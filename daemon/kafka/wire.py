@@ -8,8 +8,7 @@ import msgspec
 
 from jitterscope.daemon.hosting.joining import Saved
 from jitterscope.daemon.kafka.topics import PORTABLE_VALUE_BYTES
-from jitterscope.events.envelope import Envelope
-from jitterscope.events.errors import BadRecordError
+from jitterscope.events.envelope import Envelope, decode_body
 from jitterscope.events.records import Accept, Natural, Time
 from jitterscope.processors.settings import Settings
 
@@ -83,10 +82,7 @@ def encode(message: TickMessage | SummaryBundle | Accept | Progress | Checkpoint
 def decode(data: bytes, decoder: msgspec.msgpack.Decoder[T]) -> T:
     """Raises BadRecordError, or FutureVersionError for a later release's format."""
     _ENVELOPE.read_head(data, "a worker's message", VERSION)
-    try:
-        return decoder.decode(memoryview(data)[_ENVELOPE.size :])
-    except (ValueError, RecursionError, msgspec.DecodeError) as error:
-        raise BadRecordError(f"a worker's message is malformed: {error}") from None
+    return decode_body(decoder, memoryview(data)[_ENVELOPE.size :], "a worker's message")
 
 
 def cut(data: bytes) -> list[bytes]:
