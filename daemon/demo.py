@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import closing
+from itertools import cycle
 
 import msgspec
 
@@ -32,20 +33,17 @@ class _Answer(msgspec.Struct):
 
 def scenario() -> Scenario:
     """A fault for most of each minute, and a recovery."""
-    faults = []
-    for cycle in range(_CYCLES):
-        cause, ranks = _FAULTS[cycle % len(_FAULTS)]
-        start = _FIRST_STEP + cycle * _CYCLE_STEPS
-        faults.append(Fault(cause, ranks, 0.25, start, start + _FAULT_STEPS))
+    starts = range(_FIRST_STEP, _CYCLES * _CYCLE_STEPS, _CYCLE_STEPS)
+    faults = (
+        Fault(*fault, 0.25, start, start + _FAULT_STEPS) for start, fault in zip(starts, cycle(_FAULTS))
+    )
     return Scenario(JOB, uuid.uuid4().hex[:8], faults=tuple(faults), start_ns=time.time_ns(), skew_ns=10**7)
 
 
 def server_scenario() -> ServerScenario:
     """Three replicas whose traffic rises and falls fourfold, with a fault for half of each minute."""
-    faults = []
-    for cycle in range(_CYCLES):
-        cause, ranks = _SERVER_FAULTS[cycle % len(_SERVER_FAULTS)]
-        faults.append(Fault(cause, ranks, 0.3, 20 + 60 * cycle, 50 + 60 * cycle))
+    starts_s = range(20, _CYCLES * 60, 60)
+    faults = (Fault(*fault, 0.3, start, start + 30) for start, fault in zip(starts_s, cycle(_SERVER_FAULTS)))
     return ServerScenario(
         *(SERVER_JOB, uuid.uuid4().hex[:8]),
         replicas=3,

@@ -45,7 +45,7 @@ def short_name(name: str, width: int = 60) -> str:
     if _LAUNCHER.match(short) and (launched := _LAUNCHED.search(arguments)):
         shapes = (re.findall("[0-9]+", shape) for shape in _TILE_ARGUMENTS.findall(arguments))
         tile = next(("x".join(sides) for sides in shapes if len(sides[0]) > 1), "")  # not a cluster's shape
-        short = launched[0] + f"[{tile}]" * bool(tile)
+        short = f"{launched[0]}[{tile}]" if tile else launched[0]
     elif _WRAPPER.search(short):
         short += next(
             (f"[{word}]" for word in _OPERATION.findall(arguments) if not _GENERIC.search(word)), ""

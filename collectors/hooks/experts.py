@@ -214,10 +214,8 @@ def probe(
         raise ValueError("probe needs at least one batch of real tokens, under a name of their own")
     embedding = model.get_input_embeddings().weight
     ids = torch.arange(1, len(embedding) + 1, dtype=torch.double)
-    probabilities, generator = (
-        {"uniform": torch.ones_like(ids), "zipf": 1 / ids},
-        torch.Generator().manual_seed(seed),
-    )
+    probabilities = {"uniform": torch.ones_like(ids), "zipf": 1 / ids}
+    generator = torch.Generator().manual_seed(seed)
     modes = {module: module.training for module in model.modules()}
     paths = []
     model.eval()
@@ -231,11 +229,8 @@ def probe(
                 for batch in given:
                     tokens = batch["input_ids"]
                     if kind in probabilities:
-                        tokens = (
-                            probabilities[kind]
-                            .multinomial(tokens.numel(), True, generator=generator)
-                            .view(tokens.shape)
-                        )
+                        drawn = probabilities[kind].multinomial(tokens.numel(), True, generator=generator)
+                        tokens = drawn.view(tokens.shape)
                     inputs = (batch | {"input_ids": tokens}).items()
                     model(**{key: v.to(embedding.device) if torch.is_tensor(v) else v for key, v in inputs})
             paths.append(recorder.path or path)

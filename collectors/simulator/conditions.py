@@ -46,7 +46,7 @@ class Conditions:
             self.tokens = scenario.routing[step % len(scenario.routing), : scenario.layers].copy()
 
         hiccup, unlucky = noise.random() < 0.01, noise.integers(ranks)
-        self.loader_ns[unlucky] += hiccup * 0.4 * scenario.compute_ns
+        self.loader_ns[unlucky] += 0.4 * scenario.compute_ns if hiccup else 0
         if step < scenario.warm_up:
             self.slow *= 1 + 2 * (1 - step / scenario.warm_up)
         if scenario.checkpoint_every and (step + 1) % scenario.checkpoint_every == 0:

@@ -6,6 +6,8 @@ from typing import Protocol
 
 from jitterscope.analysis.frequency.axes import SAME, Levels, Setting, grid, number
 from jitterscope.analysis.frequency.plan import MAX_CHOICES
+from jitterscope.daemon.governor.jetson import JetsonClocks
+from jitterscope.daemon.governor.nvml import NvmlClocks
 from jitterscope.events.errors import InputError
 
 
@@ -36,9 +38,6 @@ class Device(Protocol):
 
 def find(choice: str, sysfs: Path) -> Device:
     """`choice` is auto, jetson, or a GPU's index or UUID."""
-    from jitterscope.daemon.governor.jetson import JetsonClocks
-    from jitterscope.daemon.governor.nvml import NvmlClocks
-
     if choice != "auto":
         return JetsonClocks(sysfs) if choice == "jetson" else NvmlClocks(choice)
     try:

@@ -28,12 +28,8 @@ class OwnedPartitions:
 
     def __init__(self, options: Options, partitions: int, deliver: Deliver, missed_once: set[object]) -> None:
         """`missed_once` outlives it, and holds the checkpoints that were once found missing."""
-        self._options, self._count, self._deliver, self._missed_once = (
-            options,
-            partitions,
-            deliver,
-            missed_once,
-        )
+        self._options, self._count = options, partitions
+        self._deliver, self._missed_once = deliver, missed_once
         self.app = App(options.access, partitions, options.session_s, self)
         self.lease = Lease(options.session_s)
         self.outbox = Outbox(deliver)
