@@ -44,7 +44,8 @@ class Database:
             return
         have = self.columns(table)
         terms = [template.format(f"[{column}]" if column.lower() in have else "NULL") for column in columns]
-        yield from self.query(f"SELECT {', '.join(terms)} FROM {table} WHERE {where}")
+        # An index would give its own order, and readers pair the rows of several selects.
+        yield from self.query(f"SELECT {', '.join(terms)} FROM {table} NOT INDEXED WHERE {where}")
 
     def query(self, sql: str) -> Iterator[tuple[Any, ...]]:
         try:

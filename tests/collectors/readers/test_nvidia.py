@@ -1,5 +1,7 @@
 import gzip
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -33,6 +35,15 @@ def test_the_file_is_left_untouched_and_its_environment_is_not_read(tmp_path):
     jitterscope.read(path).to_chrome(tmp_path / "out.json")
     assert b"secret" not in (tmp_path / "out.json").read_bytes()
     assert (path.read_bytes(), len(list(tmp_path.iterdir()))) == (before, 2)
+
+
+def test_an_index_that_the_user_added_does_not_swap_the_names_of_ranges(tmp_path):
+    marks = [(start, start + 5, 59, text, "x" * 99) for start, text in ((10, "zulu"), (20, "alpha"))]
+    path = nsys(tmp_path / "report.sqlite", NVTX_EVENTS=["start end eventType text jsonText", *marks])
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("CREATE INDEX by_text ON NVTX_EVENTS (text)")
+    ranges = open_trace([path], ()).filter(category="range").events
+    assert ranges["name"].tolist() == ["zulu", "alpha"]
 
 
 def test_mpi_ranks_and_messages(tmp_path):
