@@ -231,7 +231,7 @@ def _args(event: Event) -> _Args:
     for field in _FIELDS:
         if field.encode_name.encode() in text:
             value = member(text, field.encode_name)
-            if isinstance(value, list):
+            if field.name in ("grid", "block") and isinstance(value, list):
                 value = [*value, 1, 1][:3]
             try:
                 setattr(args, field.name, msgspec.convert(value, field.type, strict=False))

@@ -113,6 +113,12 @@ def test_groups_of_one_name_and_other_ranks_are_told_apart(tmp_path):
     assert rows(recording, "communicator") == [("1@0",), ("1@2",)]
 
 
+@pytest.mark.parametrize("ranks", [[0, 2], [0, 2, 4, 6]])
+def test_a_list_of_ranks_stays_whole_beside_an_odd_argument(tmp_path, ranks):
+    args = {"Process Group Name": "1", "Process Group Ranks": ranks, "grid": [8]}
+    assert loaded(tmp_path, kineto(kernel("nccl", 10, 5, **args))).captures[0].members == {"1": ranks}
+
+
 def test_kernels_take_the_iteration_that_launched_them(tmp_path):
     recording = loaded(tmp_path, SERVER)
     assert recording.captures[0].source.kind == "server"
