@@ -1,16 +1,16 @@
 """Nsight Systems' SQLite export."""
 
-import dataclasses
 import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from jitterscope.collectors.reading.database import Columns, Database, named, opened, tables_of
+from jitterscope.collectors.reading.database import THREAD_BITS, Columns, Database, named, opened, tables_of
 from jitterscope.collectors.reading.file import TraceFile
 from jitterscope.collectors.reading.nccl_payloads import NcclRanges
 from jitterscope.collectors.reading.nvidia import call_name, range_name
@@ -26,7 +26,6 @@ from jitterscope.collectors.reading.timeline import (
 )
 from jitterscope.events.table import NO_TIME
 
-_THREAD_BITS = 2**24 - 1
 _NEIGHBOURS = 256
 _NVTX_MARK, _NVTX_THREAD_NAME, _NVTX_RANGES = 34, 39, (59, 60, 70, 71)
 _SYNC_NAMES = ("Sync", "Event Sync", "Stream Wait Event", "Stream Sync", "Context Sync")
@@ -49,50 +48,45 @@ def read(file: TraceFile) -> Iterator[Timeline]:
         nccl = NcclRanges(database, names, file.spool)
         found = [_nvtx(database, names, nccl), _gpu_work(database, names), _calls(database, names)]
         if file.detail:
-            found += [_waits(database, names), _system_calls(database, names), _mpi(database, names)]
+            found += [_waits(database, names), _library_calls(database, names)]
         for rows in itertools.chain(*found):
             for process, own in groups(np.maximum(rows.thread, 0) >> 24):
                 part = rows[own]
-                part.set(thread=part.thread & _THREAD_BITS)
+                part.set(thread=part.thread & THREAD_BITS)
                 timelines[process].rows.append(part.shrunk())
                 if part.category[0] <= Category.GRAPH:
                     first_gpus[process] = min(first_gpus[process], int(part.gpu.min()))
             file.make_room(timelines.values())
         origin = database.integers("TARGET_INFO_SESSION_START_TIME", "utcEpochNs")["utcEpochNs"]
-        ranks, host = _mpi_ranks(database), _host(database)
+        # No other row of this table is fetched: one holds the environment.
+        hosts = list(database.select("TARGET_INFO_SYSTEM_ENV", "value", name="Hostname"))
+        ranks, host = _mpi_ranks(database), str(hosts[0][0] or "") if hosts else ""
         # Launchers give their workers the GPUs in order of rank.
         for process in sorted(timelines, key=lambda process: (first_gpus[process], process)):
-            yield dataclasses.replace(
+            yield replace(
                 timelines[process],
                 rank=ranks.get(process),
                 origin_ns=int(origin[0]) if len(origin) and 0 < origin[0] < 2**62 else 0,
                 host=host,
                 places=nccl.places.get(process, {}),
-                gpus=_gpus(database, process & _THREAD_BITS),
+                gpus=_gpus(database, process & THREAD_BITS),
             )
-
-
-def _owned(rows: Rows, found: Columns) -> Rows:
-    rows.set(thread=found["globalPid"] & ~_THREAD_BITS)
-    return rows
 
 
 def _gpu_work(database: Database, names: Names) -> Iterator[Rows]:
     titles = ("demangledName", "shortName", "mangledName")
-    for rows, found in database.gpu_work("CUPTI_ACTIVITY_KIND_KERNEL", Category.KERNEL, "globalPid", *titles):
+    for rows, found in database.gpu_work("CUPTI_ACTIVITY_KIND_KERNEL", Category.KERNEL, *titles):
         ids = [found[title] for title in titles]
         places, texts = database.strings(
             "StringIds", "id", np.select([own != NO_TIME for own in ids], ids, NO_TIME)
         )
         rows.set(name=names.codes(texts)[places])
-        yield _owned(rows, found)
-    yield from itertools.starmap(_owned, database.copies(names, "globalPid"))
-    for rows, found in database.gpu_work(
-        "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", Category.GRAPH, "globalPid", "graphId"
-    ):
+        yield rows
+    yield from database.copies(names)
+    for rows, found in database.gpu_work("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", Category.GRAPH, "graphId"):
         graphs, places = np.unique(np.maximum(found["graphId"], 0), return_inverse=True)
         rows.set(name=names.codes(f"CUDA graph {graph}" for graph in graphs)[places])
-        yield _owned(rows, found)
+        yield rows
 
 
 def _host_rows(
@@ -126,13 +120,10 @@ def _calls(database: Database, names: Names) -> Iterator[Rows]:
     yield waiting
 
 
-def _system_calls(database: Database, names: Names) -> Iterator[Rows]:
-    for table in ("OSRT_API", "CUBLAS_EVENTS", "CUDNN_EVENTS"):
-        yield from (rows for rows, _ in _host_rows(database, table, names, Category.FUNCTION))
-
-
-def _mpi(database: Database, names: Names) -> Iterator[Rows]:
-    for table in ("MPI_COLLECTIVES_EVENTS", "MPI_START_WAIT_EVENTS", "MPI_OTHER_EVENTS"):
+def _library_calls(database: Database, names: Names) -> Iterator[Rows]:
+    """With the messages of those that send or receive."""
+    mpi = ("MPI_COLLECTIVES_EVENTS", "MPI_START_WAIT_EVENTS", "MPI_OTHER_EVENTS")
+    for table in ("OSRT_API", "CUBLAS_EVENTS", "CUDNN_EVENTS", *mpi):
         yield from (rows for rows, _ in _host_rows(database, table, names, Category.FUNCTION))
     for calls, found in _host_rows(
         database, "MPI_P2P_EVENTS", names, Category.FUNCTION, "remoteRank", "size"
@@ -180,7 +171,7 @@ def _waits(database: Database, names: Names) -> Iterator[Rows]:
     events = np.sort(np.rec.fromarrays([*recorded.values()], dtype=[(key, np.int64) for key in recorded]))
     del recorded
     for rows, found in database.gpu_work(
-        "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", Category.SYNC, "syncType", *keys
+        "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", Category.SYNC, "syncType", *keys[1:]
     ):
         rows.set(name=named(found["syncType"], _SYNC_NAMES, names))
         if len(events):
@@ -192,24 +183,12 @@ def _waits(database: Database, names: Names) -> Iterator[Rows]:
                 awaited=np.where(same, before["correlationId"], 0),
                 peer=small(np.where(same, before["streamId"], -1)),
             )
-        yield _owned(rows, found)
-
-
-def _host(database: Database) -> str:
-    """No other row of its table is fetched: one holds the environment."""
-    table = "TARGET_INFO_SYSTEM_ENV"
-    if not {"name", "value"} <= database.columns(table):
-        return ""
-    return next(
-        (str(row[0] or "") for row in database.query(f"SELECT value FROM {table} WHERE name = 'Hostname'")),
-        "",
-    )
+        yield rows
 
 
 def _mpi_ranks(database: Database) -> dict[int, int]:
     found = list(database.select("MPI_RANKS", "globalTid", "rank"))
-    of_threads = f"eventType = {_NVTX_THREAD_NAME}" if "eventtype" in database.columns("NVTX_EVENTS") else "0"
-    for thread, text in database.select("NVTX_EVENTS", "globalTid", "text", where=of_threads):
+    for thread, text in database.select("NVTX_EVENTS", "globalTid", "text", eventType=_NVTX_THREAD_NAME):
         if rank := re.fullmatch(r"MPI Rank ([0-9]+)", str(text)):
             found.append((thread, int(rank[1])))
     return {t >> 24: rank for t, rank in found if isinstance(t, int) and isinstance(rank, int) and rank >= 0}

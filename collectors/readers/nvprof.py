@@ -44,8 +44,9 @@ def recognises(file: TraceFile) -> bool:
 def read(file: TraceFile) -> Iterator[Timeline]:
     timeline = Timeline(names := Names())
     with opened(file) as database:
-        copies = (rows for rows, _ in database.copies(names))
-        for rows in itertools.chain(_kernels(database, names), copies, _calls(database, names)):
+        for rows in itertools.chain(
+            _kernels(database, names), database.copies(names), _calls(database, names)
+        ):
             timeline.rows.append(rows)
             file.make_room([timeline])
         timeline.rows.append(_ranges(database, names, file))
@@ -89,9 +90,8 @@ def _ranges(database: Database, names: Names, file: TraceFile) -> Rows:
     starts, ends = (np.flatnonzero(found["flags"] & flag) for flag in (_RANGE_START, _RANGE_END))
     _, begun, ended = np.intersect1d(found["id"][starts], found["id"][ends], return_indices=True)
     file.skip("unmatched", len(ends) - len(ended))
-    end_ns = np.full(
-        len(starts), found["timestamp"].max(initial=0)
-    )  # it may be open when the recording stops
+    # A range may be open when the recording stops.
+    end_ns = np.full(len(starts), found["timestamp"].max(initial=0))
     end_ns[begun] = found["timestamp"][ends[ended]]
     places, texts = database.strings("StringTable", "_id_", found["name"][starts])
     return Rows(

@@ -15,6 +15,8 @@ from jitterscope.events.table import NO_TIME, Ints, pack_dims
 
 Columns = dict[str, Ints]
 PIECE_ROWS = 2**15
+THREAD_BITS = 2**24 - 1
+"""Nsight's global ids have a process's above these bits of a thread's."""
 _MAGIC = b"SQLite format 3\0"
 _INTEGER = f"CASE WHEN typeof({{0}}) IN ('integer', 'real') THEN CAST({{0}} AS INTEGER) ELSE {NO_TIME} END"
 _COPY_KINDS = ("", "HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP")
@@ -31,23 +33,20 @@ class Database:
             name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type='table'")
         }
 
-    def columns(self, table: str) -> set[str]:
-        """In lower case."""
-        rows = self._connection.execute(f"PRAGMA table_info({table})") if table in self.tables else ()
-        return {row[1].lower() for row in rows}
-
     def select(
-        self, table: str, *columns: str, template: str = "{}", where: str = "1"
+        self, table: str, *columns: str, template: str = "{}", **equal: int | str
     ) -> Iterator[tuple[Any, ...]]:
-        """Nothing if the table is missing, and NULL for a missing column. It stops at damage."""
-        if table not in self.tables:
+        """The rows with the `equal` values, and NULL for a missing column. It stops at damage."""
+        about = self._connection.execute(f"PRAGMA table_info({table})") if table in self.tables else ()
+        have = {row[1].lower() for row in about}
+        if not have or any(column.lower() not in have for column in equal):
             return
-        have = self.columns(table)
+        where = " AND ".join(f"{column} = {value!r}" for column, value in equal.items()) or "1"
         terms = [template.format(f"[{column}]" if column.lower() in have else "NULL") for column in columns]
         # An index would give its own order, and readers pair the rows of several selects.
-        yield from self.query(f"SELECT {', '.join(terms)} FROM {table} NOT INDEXED WHERE {where}")
+        yield from self._query(f"SELECT {', '.join(terms)} FROM {table} NOT INDEXED WHERE {where}")
 
-    def query(self, sql: str) -> Iterator[tuple[Any, ...]]:
+    def _query(self, sql: str) -> Iterator[tuple[Any, ...]]:
         try:
             # Not from the cursor itself, which a reader that stops early would close after its database.
             yield from itertools.chain(self._connection.execute(sql))
@@ -73,14 +72,14 @@ class Database:
         for begin in range(0, len(distinct) if table in self.tables else 0, 10_000):
             wanted = ",".join(map(str, distinct[begin : begin + 10_000].tolist()))
             sql = f"SELECT {key}, CAST({column} AS TEXT) FROM {table} WHERE {key} IN ({wanted})"
-            found.update((code, text) for code, text in self.query(sql))
+            found.update((code, text) for code, text in self._query(sql))
         return places, [found.get(code) for code in distinct.tolist()]
 
     def gpu_work(self, table: str, category: Category, *more: str) -> Iterator[tuple[Rows, Columns]]:
-        """Pieces of the rows, still without names, each with the further columns."""
-        sides = _SIDES if category is Category.KERNEL else ["bytes"]
+        """Pieces of the rows, still without names, each with its columns. `thread` is the process's global id."""
+        common = ("start", "end", "deviceId", "streamId", "correlationId", "globalPid")
         for found in self.pieces(
-            table, "start", "end", "deviceId", "streamId", "correlationId", *sides, *more
+            table, *common, *(_SIDES if category is Category.KERNEL else ["bytes"]), *more
         ):
             rows = Rows(
                 **between(found["start"], found["end"]),
@@ -88,6 +87,7 @@ class Database:
                 gpu=small(found["deviceId"]),
                 stream=small(found["streamId"]),
                 correlation=np.maximum(found["correlationId"], 0),
+                thread=np.maximum(found["globalPid"], 0) & ~THREAD_BITS,
             )
             if category is Category.KERNEL:
                 for shape in ("grid", "block"):
@@ -96,14 +96,14 @@ class Database:
                 rows.set(bytes=np.maximum(found["bytes"], 0))
             yield rows, found
 
-    def copies(self, names: Names, *more: str) -> Iterator[tuple[Rows, Columns]]:
+    def copies(self, names: Names) -> Iterator[Rows]:
         for table in ("CUPTI_ACTIVITY_KIND_MEMCPY", "CUPTI_ACTIVITY_KIND_MEMCPY2"):
-            for rows, found in self.gpu_work(table, Category.COPY, "copyKind", *more):
+            for rows, found in self.gpu_work(table, Category.COPY, "copyKind"):
                 rows.set(name=named(found["copyKind"], _COPY_NAMES, names))
-                yield rows, found
-        for rows, found in self.gpu_work("CUPTI_ACTIVITY_KIND_MEMSET", Category.COPY, *more):
+                yield rows
+        for rows, _ in self.gpu_work("CUPTI_ACTIVITY_KIND_MEMSET", Category.COPY):
             rows.set(name=names.code("Memset"))
-            yield rows, found
+            yield rows
 
 
 def named(kinds: Ints, texts: Sequence[str], names: Names) -> NDArray[np.int32]:
@@ -122,9 +122,8 @@ def opened(file: TraceFile) -> Iterator[Database]:
         uri = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
         with closing(sqlite3.connect(uri, uri=True)) as connection:
             connection.text_factory = lambda text: text.decode(errors="replace")
-            connection.execute(
-                "PRAGMA writable_schema=ON"
-            )  # else SQLite reads nothing of a file that is cut off
+            # Without this, SQLite reads nothing of a file that is cut off.
+            connection.execute("PRAGMA writable_schema=ON")
             yield Database(connection, file)
 
 
