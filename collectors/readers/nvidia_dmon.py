@@ -25,7 +25,7 @@ _GAUGES = {
 }
 _VIOLATIONS = {"pviol": REASON_BITS["sw_power_cap"], "tviol": REASON_BITS["sw_thermal_slowdown"]}
 _NOT_NEEDED = ("date", "time", "gpu", "mtemp", "sm", "mem", "enc", "dec", "jpg", "ofa", "fb", "bar1", "ccpm")
-_TIME = re.compile(r"(\d{4})(\d\d)(\d\d) (\d\d?):(\d\d):(\d\d)", re.ASCII)
+_TIME = re.compile(r"(?P<Y>\d{4})(?P<m>\d\d)(?P<d>\d\d) (?P<H>\d\d?):(?P<M>\d\d):(?P<S>\d\d)", re.ASCII)
 _NUMBER = re.compile(r"\d{1,6}(\.\d{1,9})?", re.ASCII)
 
 
@@ -47,7 +47,7 @@ def read(file: TraceFile) -> Iterator[Timeline]:
         rows.pop()
         file.skip("cut_off")
     whole = [row for row in rows if len(row) == len(columns) and re.fullmatch("[0-9]{1,4}", row[2])]
-    time_ns = np.array([_parse_time(f"{row[0]} {row[1]}") for row in whole], np.int64)
+    time_ns = np.array([wall_clock_ns(_TIME.fullmatch(f"{row[0]} {row[1]}")) for row in whole], np.int64)
     whole = [row for row, time in zip(whole, time_ns, strict=True) if time != NO_TIME]
     file.skip("malformed", len(rows) - len(whole))
 
@@ -79,8 +79,3 @@ def _numbers(cells: list[str], file: TraceFile) -> Floats:
     values = np.array([float(cell) if _NUMBER.fullmatch(cell) else np.nan for cell in cells])
     file.skip("malformed", int(np.isnan(values).sum()) - cells.count("-"))
     return values
-
-
-def _parse_time(text: str) -> int:
-    parts = _TIME.fullmatch(text)
-    return wall_clock_ns(*map(int, parts.groups())) if parts else NO_TIME

@@ -27,7 +27,10 @@ _GAUGES = {
     "power_w": ("power_draw", "power_draw_instant", "power_draw_average"),
     "clock_reasons": ("clocks_event_reasons_active", "clocks_throttle_reasons_active"),
 }
-_TIME = re.compile(r"(\d{4})[/-](\d\d?)[/-](\d\d?)[ T](\d\d?):(\d\d):(\d\d)(?:[.,](\d{1,9}))?", re.ASCII)
+_TIME = re.compile(
+    r"(?P<Y>\d{4})[/-](?P<m>\d\d?)[/-](?P<d>\d\d?)[ T](?P<H>\d\d?):(?P<M>\d\d):(?P<S>\d\d)(?:[.,](?P<f>\d{1,9}))?",
+    re.ASCII,
+)
 _REASON = re.compile(rf"clocks_(?:event|throttle)_reasons_({'|'.join(REASON_BITS)})")
 _IDENTITIES = ("uuid", "gpu_uuid", "pci_bus_id", "gpu_bus_id", "serial", "gpu_serial", "pci_bus")
 _NOT_NEEDED = re.compile(r"timestamp|index|(gpu_)?name|driver_version|pstate|(utilization|memory)_\w+")
@@ -58,7 +61,7 @@ def read(file: TraceFile) -> Iterator[Timeline]:
     if "timestamp" not in sheet.columns:
         raise InputError("this nvidia-smi log has no times; add timestamp and index to --query-gpu")
     codes, texts = sheet.labels("timestamp")
-    time_ns = np.array([_parse_time(text) for text in texts])[codes]
+    time_ns = np.array([wall_clock_ns(_TIME.fullmatch(text)) for text in texts])[codes]
     if len(sheet) and (time_ns == NO_TIME).all():
         raise InputError(
             f"the timestamp {texts[0][:40]!r} is not as nvidia-smi writes it (2024/06/10 06:13:20.250); "
@@ -112,10 +115,3 @@ def _reasons(sheet: Sheet, whole: Mask, file: TraceFile) -> Floats:
             told |= (said := np.isin(cells, ("active", "not_active")))
             file.skip("malformed", (~said & ~np.isin(cells, ("", "n_a", "not_supported"))).sum())
     return np.where(told, mask, np.nan)
-
-
-def _parse_time(text: str) -> int:
-    if not (parts := _TIME.fullmatch(text)):
-        return NO_TIME
-    whole_ns = wall_clock_ns(*map(int, parts.groups()[:6]))
-    return whole_ns if whole_ns == NO_TIME else whole_ns + int((parts[7] or "").ljust(9, "0"))

@@ -14,7 +14,7 @@ from jitterscope.events.text import listed
 
 TELEMETRY = True
 _SIGN = re.compile(rb"RAM \d+/\d+MB .{0,400}(GR3D|CPU \[)")
-_TIME = re.compile(rb"\s*(\d\d)-(\d\d)-(\d{4}) (\d\d):(\d\d):(\d\d) ")
+_TIME = re.compile(rb"\s*(?P<m>\d\d)-(?P<d>\d\d)-(?P<Y>\d{4}) (?P<H>\d\d):(?P<M>\d\d):(?P<S>\d\d) ")
 _POWER = rb" (?:%s) (\d{1,9})(?:mW)?/"
 _GAUGES = {  # what to look for, the best first, and its unit
     "sm_mhz": ([rb"GR3D(?:_FREQ)? (?:\d+%)?@\[?(\d{1,5})[\], ]"], 1),
@@ -40,7 +40,7 @@ def recognises(file: TraceFile) -> bool:
 def read(file: TraceFile) -> Iterator[Timeline]:
     text = b"".join(file.text_chunks()).replace("\N{NO-BREAK SPACE}".encode(), b" ")
     lines = [line for line in text.splitlines() if line.strip()]
-    time_ns = np.array([*map(_parse_time, lines)])
+    time_ns = np.array([wall_clock_ns(_TIME.match(line)) for line in lines])
     timed = time_ns != NO_TIME
     if not timed.any():
         raise InputError("this tegrastats log has no times; tegrastats writes them from JetPack 5 on")
@@ -61,21 +61,10 @@ def read(file: TraceFile) -> Iterator[Timeline]:
 def _warn_of_gaps(file: TraceFile, lines: list[bytes], readings: dict[str, Floats]) -> None:
     if lacking := [gauge for gauge, values in readings.items() if np.isnan(values).all()]:
         file.warn(f"it gives no {listed(lacking)}; tegrastats shows some readings only to root")
-    sample = lines[
-        : max(len(lines) - 1, 1) : len(lines) // _MOST_LINES_CHECKED + 1
-    ]  # the last may be cut off
-    left = [_KNOWN_FIELDS.sub(b"", _TIME.sub(b"", line[:4096], count=1)) for line in sample]
-    words = [
-        word.decode(errors="replace") for line in left for word in re.findall(rb"(?<!\S)[A-Za-z]\w*", line)
-    ]
-    warn_unread(file, words)
-
-
-def _parse_time(line: bytes) -> int:
-    if not (parts := _TIME.match(line)):
-        return NO_TIME
-    month, day, year, *clock = map(int, parts.groups())
-    return wall_clock_ns(year, month, day, *clock)
+    whole = lines[:-1] or lines  # the last may be cut off
+    sample = whole[:: len(lines) // _MOST_LINES_CHECKED + 1]
+    left = b" ".join(_KNOWN_FIELDS.sub(b"", _TIME.sub(b"", line[:4096], count=1)) for line in sample)
+    warn_unread(file, [word.decode() for word in re.findall(rb"(?<!\S)[A-Za-z]\w*", left)])
 
 
 def _reading(line: bytes, patterns: list[bytes]) -> float:

@@ -1,8 +1,9 @@
 """What the readers of telemetry share."""
 
-import calendar
+import re
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -51,10 +52,13 @@ def readings_in(sheet: Sheet, column: str, rows: Mask, file: TraceFile) -> Float
     return values
 
 
-def wall_clock_ns(year: int, month: int, day: int, *clock: int) -> int:
-    """As if it were UTC; NO_TIME if there is no such time."""
+def wall_clock_ns(found: re.Match[Any] | None) -> int:
+    """From groups that are named as strptime's Y, m, d, H, M, S and perhaps f. As if it were UTC, or NO_TIME."""
+    if not found or not 1970 <= int(found["Y"]) <= 2100:
+        return NO_TIME
     try:
-        moment = datetime(year, month, day, clock[0], clock[1], clock[2])
+        moment = datetime(*(int(found[part]) for part in "YmdHMS"))  # type: ignore[arg-type]
     except ValueError:
         return NO_TIME
-    return calendar.timegm(moment.timetuple()) * 10**9 if 1970 <= year <= 2100 else NO_TIME
+    fraction_ns = int((found.groupdict().get("f") or "").ljust(9, "0"))
+    return int(moment.replace(tzinfo=UTC).timestamp()) * 10**9 + fraction_ns
