@@ -3,8 +3,6 @@
 import json
 from collections.abc import Iterator
 
-import numpy as np
-
 from jitterscope.collectors.reading import manifest, parquet
 from jitterscope.collectors.reading.file import TraceFile
 from jitterscope.collectors.reading.sheet import Sheet, sheets
@@ -28,19 +26,16 @@ def read(file: TraceFile) -> Iterator[Timeline]:
 
 
 def _rows(sheet: Sheet, names: Names) -> Rows:
-    codes, categories = sheet.labels("category")
     rows = Rows(
         start_ns=sheet.times("start"),
         duration_ns=sheet.times("duration"),
-        category=np.array([Category[text.upper() or "HOST"] for text in categories])[codes],
+        category=sheet.mapped("category", lambda text: Category[text.upper() or "HOST"]),
         value=sheet.floats("value"),
         **{column: sheet.integers(column, COLUMNS[column][1]) for column in _INTEGERS},
         **{column: sheet.ids(column) for column in ("gpu", "stream", "peer", "depth", "tokens", "prefill")},
         **{column: sheet.shapes(column) for column in ("grid", "block")},
     )
-    codes, texts = sheet.labels("name")
-    rows.set(name=names.codes(texts)[codes])
+    rows.set(name=sheet.mapped("name", names.code))
     for column in ("operator", "communicator"):
-        codes, texts = sheet.labels(column)
-        rows.set(**{column: names.codes(text or None for text in texts)[codes]})
+        rows.set(**{column: sheet.mapped(column, lambda text: names.code(text) if text else -1)})
     return rows

@@ -15,6 +15,7 @@ from jitterscope.events.table import MAX_TIME_NS, NO_TIME, Ints
 _ENTER, _LEAVE, _INSTANT, _UNKNOWN = range(4)
 _TYPES = {"enter": _ENTER, "entry": _ENTER, "leave": _LEAVE, "exit": _LEAVE, "instant": _INSTANT}
 _TYPES |= {"loop enter": _ENTER, "loop leave": _LEAVE}
+_ORIGINS = {"gpu_trace": Category.KERNEL, "cuda_api": Category.RUNTIME, "nvtx": Category.RANGE}
 _PEER = re.compile(r"(receiver|sender)\W+([0-9]{1,9})")
 _LENGTH = re.compile(r"msg_length\W+([0-9]{1,18})")
 
@@ -33,12 +34,11 @@ def read(file: TraceFile) -> Iterator[Timeline]:
         raise InputError("the column Timestamp has no unit; name it Timestamp (ns), (us), (ms) or (s)")
     (name, texts), (codes, types) = sheet.labels("name"), sheet.labels("event_type")
     kind = np.array([_TYPES.get(text.lower(), _UNKNOWN) for text in types])[codes]
+    loops = np.array(["loop" in text.lower() for text in types])[codes]
     events = Rows(
         start_ns=sheet.times("timestamp", instants=True).clip(NO_TIME, MAX_TIME_NS - 1),
         name=names.codes(texts)[name],
-        category=np.where(
-            np.array(["loop" in text.lower() for text in types])[codes], Category.LOOP, _categories(sheet)
-        ),
+        category=np.where(loops, Category.LOOP, _categories(sheet)),
         thread=np.maximum(sheet.ids("thread"), 0),
         stream=sheet.ids("streamid"),
         bytes=sheet.integers("bytes", 0),
@@ -54,21 +54,21 @@ def read(file: TraceFile) -> Iterator[Timeline]:
 
 def _categories(sheet: Sheet) -> Ints:
     """Pipit's reader of Nsight files adds where each event came from."""
-    (origin, origins), (codes, types) = sheet.labels("trace_type"), sheet.labels("type")
-    known = {"gpu_trace": Category.KERNEL, "cuda_api": Category.RUNTIME, "nvtx": Category.RANGE}
-    category = np.array([known.get(text, Category.FUNCTION) for text in origins])[origin]
-    copies = np.array(["mem" in text.lower() for text in types])[codes]
+    category = sheet.mapped("trace_type", lambda text: _ORIGINS.get(text, Category.FUNCTION))
+    copies = sheet.mapped("type", lambda text: "mem" in text.lower())
     return np.where((category == Category.KERNEL) & copies, Category.COPY, category)
 
 
+def _message(attributes: str) -> tuple[int, int, int]:
+    """Its category, its peer or -1, and its size."""
+    peer, length = _PEER.search(attributes), _LENGTH.search(attributes)
+    if not peer or not length:
+        return 0, -1, 0
+    return Category.SEND if peer[1] == "receiver" else Category.RECEIVE, int(peer[2]), int(length[1])
+
+
 def _add_messages(events: Rows, sheet: Sheet, kind: Ints) -> None:
-    codes, attributes = sheet.labels("attributes")
-    found = []
-    for text in attributes:
-        peer, length = _PEER.search(text), _LENGTH.search(text)
-        category = Category.SEND if peer and peer[1] == "receiver" else Category.RECEIVE
-        found.append((category, int(peer[2]), int(length[1])) if peer and length else (0, -1, 0))
-    categories, peers, sizes = np.array(found)[codes].T
+    categories, peers, sizes = sheet.mapped("attributes", _message).T
     message = (kind == _INSTANT) & (peers >= 0)
     events.set(
         category=np.where(message, categories, events.category),

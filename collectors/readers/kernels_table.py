@@ -64,14 +64,9 @@ def recognises(file: TraceFile) -> bool:
 
 def read(file: TraceFile) -> Iterator[Timeline]:
     if not has_table(file, _fits):
-        lacking = [
-            column
-            for column, there in _parts(next(sheets(file, _nearly_fits, _PIECE_ROWS)).columns).items()
-            if not there
-        ]
-        raise InputError(
-            f"a kernels table needs name, start_ns and duration_ns; it lacks {' and '.join(lacking)}"
-        )
+        parts = _parts(next(sheets(file, _nearly_fits, _PIECE_ROWS)).columns)
+        lacking = " and ".join(column for column, there in parts.items() if not there)
+        raise InputError(f"a kernels table needs name, start_ns and duration_ns; it lacks {lacking}")
     names, columns = Names(), set[str]()
     timelines: dict[_Owner, Timeline] = {}
     in_groups: dict[_Owner, Counter[str]] = defaultdict(Counter)
@@ -90,9 +85,8 @@ def read(file: TraceFile) -> Iterator[Timeline]:
                 owner, Timeline(names, rank=rank if rank >= 0 else None, replica=replica, host=host)
             )
             if "group" in sheet.columns:
-                in_groups[owner].update(
-                    dict(zip(group_texts, np.bincount(group[own]).tolist(), strict=False))
-                )
+                sizes = np.bincount(group[own]).tolist()
+                in_groups[owner].update(dict(zip(group_texts, sizes, strict=False)))
             timeline.rows.append(rows[own].shrunk())
         if not of_steps:
             file.make_room(timelines.values())
@@ -163,11 +157,8 @@ def _rows(sheet: Sheet, names: Names, earlier: int, earlier_ns: int) -> tuple[Ro
     )
     _add_optional_columns(rows, sheet, names)
     whole = (rows.start_ns != NO_TIME) & (rows.duration_ns != NO_TIME) & (name != texts.index(""))
-    if (
-        len(rows)
-        and earlier + len(rows) > 1
-        and (_TOTAL.fullmatch(texts[name[-1]]) or ("name" not in sheet.columns and len(rows) > 3))
-    ):
+    several = len(rows) > 0 and earlier + len(rows) > 1
+    if several and (_TOTAL.fullmatch(texts[name[-1]]) or ("name" not in sheet.columns and len(rows) > 3)):
         whole[-1] &= rows.duration_ns[-1] != earlier_ns + int(rows.duration_ns[:-1][whole[:-1]].sum())
     return rows, whole
 
@@ -187,12 +178,10 @@ def _add_optional_columns(rows: Rows, sheet: Sheet, names: Names) -> None:
     if "context" in sheet.columns:
         rows.set(context=np.maximum(sheet.integers("context", -1), -1))
     if "communicator" in sheet.columns:
-        codes, texts = sheet.labels("communicator")
-        rows.set(
-            communicator=names.codes(
-                None if is_nothing(text) else text[:MAX_LABEL_CHARS] for text in texts
-            ).take(codes)
+        codes = sheet.mapped(
+            "communicator", lambda t: -1 if is_nothing(t) else names.code(t[:MAX_LABEL_CHARS])
         )
+        rows.set(communicator=codes)
         # Only a communication kernel has one, whatever its name.
         unknown = (rows.communicator >= 0) & (rows.category == Category.KERNEL)
         rows.set(category=np.where(unknown, np.uint8(Category.COMM), rows.category))

@@ -109,8 +109,7 @@ def _reasons(sheet: Sheet, whole: Mask, file: TraceFile) -> Floats:
     mask, told = np.zeros(whole.sum(), np.int64), np.zeros(whole.sum(), bool)
     for column in sheet.columns:
         if reason := _REASON.fullmatch(column):
-            codes, texts = sheet.labels(column)
-            cells = np.array([*map(column_key, texts)])[codes[whole]]
+            cells = sheet.mapped(column, column_key)[whole]
             mask[cells == "active"] |= REASON_BITS[reason[1]]
             told |= (said := np.isin(cells, ("active", "not_active")))
             file.skip("malformed", (~said & ~np.isin(cells, ("", "n_a", "not_supported"))).sum())

@@ -41,13 +41,10 @@ def read(file: TraceFile) -> Iterator[Timeline]:
             timeline.rows.append(_rows(sheet_of(part, _fits), timeline.names))
         else:
             agents = sheet_of(part, _lists_agents)
-            codes, models = agents.labels("product_name")
-            nodes = agents.integers(
-                "logical_node_id" if "logical_node_id" in agents.columns else "node_id", -1
-            )
-            timeline.gpus = {
-                int(node): Gpu(model=models[code]) for node, code in zip(nodes, codes, strict=True)
-            }
+            gpus = agents.mapped("product_name", lambda model: Gpu(model=model))
+            column = "logical_node_id" if "logical_node_id" in agents.columns else "node_id"
+            nodes = agents.integers(column, -1).tolist()
+            timeline.gpus = dict(zip(nodes, gpus, strict=True))
     yield timeline
 
 
@@ -67,8 +64,6 @@ def _rows(sheet: Sheet, names: Names) -> Rows:
         gpu = np.where(leaves_gpu, sheet.ids("source_agent_id"), sheet.ids("destination_agent_id"))
         rows.set(category=Category.COPY, gpu=gpu, stream=sheet.ids("stream_id"))
     else:
-        codes, domains = sheet.labels("domain")
-        category = np.array([*map(call_category, domains)])[codes]
-        rows.set(category=category, thread=sheet.integers("thread_id", 0))
+        rows.set(category=sheet.mapped("domain", call_category), thread=sheet.integers("thread_id", 0))
     rows.set(name=names.codes(texts)[name])
     return rows[sheet.whole_rows(whole)]

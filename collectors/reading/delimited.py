@@ -51,7 +51,7 @@ def headers(head: bytes) -> list[Header]:
         return []
     found = []
     for number, line in enumerate(_LINE.findall(head)[:MAX_TITLE_LINES]):
-        text = _decode(line).strip("\r\n")
+        text = line.decode(_encoding([line]), "replace").strip("\r\n")
         if len(text) >= 2**13 or "\0" in text:
             continue
         delimiters = [delimiter for delimiter in ",;\t| " if delimiter in text]
@@ -73,9 +73,8 @@ def cells_in_pieces(file: TraceFile, header: Header, size: int | None) -> Iterat
     encoding = None
     for place, (data, last) in enumerate(_whole_rows(file.text_chunks(), size)):
         if not data.isascii():
-            encoding = encoding or _encoding(
-                [data] if last and not place else TraceFile(file.path).text_chunks()
-            )
+            is_whole = last and not place
+            encoding = encoding or _encoding([data] if is_whole else TraceFile(file.path).text_chunks())
             data = data.decode(encoding, "replace").encode()
             if header.delimiter != " ":  # a pasted name must equal a typed one
                 data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
@@ -200,10 +199,3 @@ def _split(line: str, delimiter: str) -> list[str]:
         return next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:
         return line.split(delimiter)
-
-
-def _decode(data: bytes) -> str:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")

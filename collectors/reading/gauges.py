@@ -46,9 +46,8 @@ def readings_in(sheet: Sheet, column: str, rows: Mask, file: TraceFile) -> Float
     """A cell such as [N/A] holds no reading. One such as "1.4 GHz" holds one that is lost, and is counted."""
     values = sheet.floats(column)[rows]
     if np.isnan(values).any():
-        codes, texts = sheet.labels(column)
-        has_digit = np.array([any(map(str.isdigit, text)) for text in texts])
-        file.skip("malformed", has_digit[codes[rows][np.isnan(values)]].sum())
+        has_digit = sheet.mapped(column, lambda text: any(map(str.isdigit, text)))
+        file.skip("malformed", has_digit[rows][np.isnan(values)].sum())
     return values
 
 

@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from jitterscope.collectors.reading import arrow, numbers, parquet
 from jitterscope.collectors.reading.delimited import cells_in_pieces, column_key, headers
@@ -96,10 +98,9 @@ class Sheet:
         for index, title in enumerate(titles):
             self._columns.setdefault(title, []).append(index)
         self._read: dict[str, pa.Array] = {}
-        self._size: int = table.num_rows
 
     def __len__(self) -> int:
-        return self._size
+        return int(self._table.num_rows)
 
     @property
     def columns(self) -> Collection[str]:
@@ -118,6 +119,11 @@ class Sheet:
         if cells.null_count:
             codes = np.where(arrow.present(cells), codes, -1)
         return np.take(lookup, codes), list(places)
+
+    def mapped(self, column: str, meaning: Callable[[str], Any]) -> NDArray[Any]:
+        """The meaning of each row's label. It is worked out once for each distinct text."""
+        codes, texts = self.labels(column)
+        return np.array([meaning(text) for text in texts]).take(codes, axis=0)
 
     def integers(self, column: str, missing: int, scale: int = 1) -> Ints:
         """Exact. A value beyond MAX_TIME_NS either way is clipped to it."""
