@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -12,7 +13,7 @@ from jitterscope.collectors.reading.chrome import ChromeFile, Event, Int, durati
 from jitterscope.collectors.reading.chrome_extras import Extras
 from jitterscope.collectors.reading.file import TraceFile
 from jitterscope.collectors.reading.host_activity import LARGE_GAP_NS, long_enough, own_frame
-from jitterscope.collectors.reading.jsonstream import BROKEN, MAX_DEPTH, member
+from jitterscope.collectors.reading.jsonstream import BROKEN, MAX_DEPTH, member, readable_fields
 from jitterscope.collectors.reading.process_groups import group_label, listed_ranks
 from jitterscope.collectors.reading.products import FIRST_MATRIX, flops
 from jitterscope.collectors.reading.timeline import Category, Gpu, Names, Rows, Timeline, small
@@ -87,7 +88,6 @@ class _Shown(msgspec.Struct):
 
 _SHOWN = msgspec.json.Decoder(_Shown)
 _ARGS = msgspec.json.Decoder(_Args, strict=False)
-_FIELDS = msgspec.structs.fields(_Args)
 
 
 def recognises(file: TraceFile) -> bool:
@@ -227,17 +227,13 @@ def _args(event: Event) -> _Args:
     try:
         return _ARGS.decode(event.args)
     except BROKEN:
-        text, args = bytes(event.args), _Args()
-    for field in _FIELDS:
-        if field.encode_name.encode() in text:
-            value = member(text, field.encode_name)
-            if field.name in ("grid", "block") and isinstance(value, list):
-                value = [*value, 1, 1][:3]
-            try:
-                setattr(args, field.name, msgspec.convert(value, field.type, strict=False))
-            except BROKEN:
-                continue
-    return args
+        text = bytes(event.args)
+    fields = readable_fields(text, _Args)
+    for shape in {"grid", "block"} - fields.keys():  # it may have more or fewer than three sides
+        if isinstance(sides := member(text, shape), list):
+            with suppress(*BROKEN):
+                fields[shape] = msgspec.convert([*sides, 1, 1][:3], tuple[Int, Int, Int], strict=False)
+    return _Args(**fields)
 
 
 def _describe(timeline: Timeline, metadata: bytes, gpus_of_kernels: Iterable[int]) -> None:

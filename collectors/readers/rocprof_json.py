@@ -3,15 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
 from jitterscope.collectors.reading.file import TraceFile
-from jitterscope.collectors.reading.jsonstream import BROKEN, ArrayStream, member
+from jitterscope.collectors.reading.jsonstream import ArrayStream, readable_fields
 from jitterscope.collectors.reading.rocm import copy_name, shapes
 from jitterscope.collectors.reading.timeline import Category, Gpu, Names, Rows, Timeline, between, small
 from jitterscope.events.table import MAX_TIME_NS, NO_TIME, Ints
@@ -140,11 +139,7 @@ def read(file: TraceFile) -> Iterator[Timeline]:
 
 
 def _salvage(text: bytes) -> list[_Record]:
-    fields: dict[str, Any] = {}
-    for field in msgspec.structs.fields(_Record):
-        if f'"{field.name}"'.encode() in text:
-            with suppress(*BROKEN):
-                fields[field.name] = msgspec.convert(member(text, field.name), field.type, strict=False)
+    fields = readable_fields(text, _Record)
     return [_Record(**fields)] if fields else []
 
 

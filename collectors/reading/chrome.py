@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from jitterscope.collectors.reading.file import TraceFile
-from jitterscope.collectors.reading.jsonstream import ArrayStream, check_size, seek, unquote
+from jitterscope.collectors.reading.jsonstream import ArrayStream, check_size, unquote
 from jitterscope.events.errors import InputError
 from jitterscope.events.table import MAX_TIME_NS, Ints
 
@@ -44,12 +44,14 @@ class Event(msgspec.Struct, gc=False):
 
 class ChromeFile:
     def __init__(self, file: TraceFile) -> None:
-        self._file = file
-        self._chunks = file.text_chunks()
-        opening = seek(_OPENING, b"", self._chunks)
-        if opening is None:
-            raise InputError("it is JSON, but holds no traceEvents; it is cut off, or is no trace")
-        self.metadata, self._data = opening
+        self._file, self._chunks, data = file, file.text_chunks(), b""
+        while not (opening := _OPENING.search(data)):
+            check_size(data)
+            if (chunk := next(self._chunks, None)) is None:
+                raise InputError("it is JSON, but holds no traceEvents; it is cut off, or is no trace")
+            data += chunk
+        self._data = data[opening.end() :]
+        self.metadata = data[: opening.start()]
         """The text around the events. What follows them is added once they are read."""
 
     def events(self) -> Iterator[list[Event]]:

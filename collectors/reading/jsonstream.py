@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -21,6 +23,7 @@ _ANY_BOUNDARY = re.compile(rb"\}\s*,\s*(?=\{)")
 _ARRAY_END = re.compile(rb'\}[\s,]*\]\s*(?=,\s*"[^"]{1,80}"\s*:|\}?\s*\Z)')
 _LENIENT = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
 _ESCAPE = re.compile(r'\\(u[0-9a-fA-F]{4}|["\\/bfnrt])?')
+_fields_of = cache(msgspec.structs.fields)
 BROKEN = (ValueError, ArithmeticError, msgspec.MsgspecError)
 
 
@@ -150,16 +153,6 @@ def check_size(data: bytes) -> None:
         raise InputError(f"one JSON record is over the limit of {MAX_RECORD_BYTES >> 20} MiB")
 
 
-def seek(pattern: re.Pattern[bytes], data: bytes, chunks: Iterator[bytes]) -> tuple[bytes, bytes] | None:
-    """What has been read before and after the next match, if there is one."""
-    while not (found := pattern.search(data)):
-        check_size(data)
-        if (chunk := next(chunks, None)) is None:
-            return None
-        data += chunk
-    return data[: found.start()], data[found.end() :]
-
-
 def member(text: bytes, key: str) -> Any:
     """The value of the first key of that name, even in broken JSON; None if there is none to read."""
     for found in re.finditer(rb'"%s"\s*:\s*' % re.escape(key).encode(), text):
@@ -169,6 +162,18 @@ def member(text: bytes, key: str) -> Any:
             except ValueError:
                 continue
     return None
+
+
+def readable_fields(text: bytes, shape: type[msgspec.Struct]) -> dict[str, Any]:
+    """Those fields of a struct that can still be read from JSON that is broken, or has values of odd types."""
+    fields = {}
+    for field in _fields_of(shape):
+        if f'"{field.encode_name}"'.encode() in text:
+            with suppress(*BROKEN):
+                fields[field.name] = msgspec.convert(
+                    member(text, field.encode_name), field.type, strict=False
+                )
+    return fields
 
 
 def unquote(raw: bytes) -> str:
