@@ -9,12 +9,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from jitterscope.collectors.reading import telemetry
 from jitterscope.collectors.reading.captures import capture_of
 from jitterscope.collectors.reading.gather import Outcome, Progress, gather
 from jitterscope.collectors.reading.host_activity import Gaps, gaps_of
 from jitterscope.collectors.reading.products import Products
 from jitterscope.collectors.reading.table import Table
+from jitterscope.collectors.reading.telemetry import Target, place, targets_of
 from jitterscope.events.capture import Capture
 from jitterscope.events.errors import InputError
 from jitterscope.events.kinds import COMM_PATTERNS, Kind
@@ -47,19 +47,6 @@ class Recording:
     """As they were given."""
 
 
-@dataclass
-class _Part:
-    """One GPU of one process."""
-
-    target: telemetry.Target
-    work: Table
-    samples: list[Events] = field(default_factory=list)
-
-    @property
-    def content(self) -> str:
-        return f"{self.target.process.content}/gpu{self.target.index}"
-
-
 def load(
     paths: Sequence[Path],
     job: str | None = None,
@@ -75,24 +62,24 @@ def load(
     outcome = gather(paths, comm_patterns, detail=False, progress=progress, spooling=spooling)
     if all(process.work.outline.only_copies for process in outcome.processes):
         raise InputError(_why_empty(paths, outcome))
-    parts = []
+    targets = []
     for process in outcome.processes:
-        parts += [_Part(target, work) for target, work in telemetry.targets_of(process)]
+        targets += targets_of(process)
         process.work = Table()
-    _join_telemetry(outcome, parts)
+    _join_telemetry(outcome, targets)
     job = job_name(paths, job)
-    run = _hash(*sorted(part.content for part in parts))[:12]
-    sources = _sources(parts, job, run)
+    run = _hash(*sorted(target.content for target in targets))[:12]
+    sources = _sources(targets, job, run)
     gaps, captures = {}, []
-    for part, source in zip(parts, sources, strict=True):
-        process, capture_id = part.target.process, _hash(part.content, job)[:32]
+    for target, source in zip(targets, sources, strict=True):
+        process, capture_id = target.process, _hash(target.content, job)[:32]
         if process.activity:
-            gaps[capture_id] = gaps_of(part.work, process.activity, process.vocabulary.texts)
-        captures.append(capture_of(source, capture_id, process, part.work, part.samples))
-        part.work = Table()  # a capture that is held has a copy
+            gaps[capture_id] = gaps_of(target.work, process.activity, process.vocabulary.texts)
+        captures.append(capture_of(source, capture_id, process, target.work, target.samples))
+        target.work = Table()  # a capture that is held has a copy
     captures.sort(key=lambda capture: (capture.source.key, capture.start_ns, capture.id))
     losses = outcome.losses
-    setup, products = _setup(parts, sources), _products(outcome)
+    setup, products = _setup(targets, sources), _products(outcome)
     skipped, given = dict(losses.skipped), [*map(str, paths)]
     return Recording(job, run, captures, skipped, losses.warnings, setup, gaps, products, given)
 
@@ -105,31 +92,26 @@ def _products(outcome: Outcome) -> dict[str, Products]:
     return sums
 
 
-def _join_telemetry(outcome: Outcome, parts: Sequence[_Part]) -> None:
-    by_target = {part.target: part for part in parts}
+def _join_telemetry(outcome: Outcome, targets: Sequence[Target]) -> None:
     for process in outcome.processes:
         unjoined = 0
-        for target, rows in (
-            telemetry.place(process, list(by_target), outcome.losses) if len(process.gauges) else ()
-        ):
+        for target, rows in place(process, targets, outcome.losses):
             if target is None:
                 unjoined += len(np.unique(rows.start_ns))
             elif len(rows):
-                names, value = process.vocabulary.texts, np.rint(rows.value)
-                samples = Events.of(
-                    names, start_ns=rows.start_ns, name=rows.name, kind=Kind.SAMPLE, value=value
-                )
-                by_target[target].samples.append(samples.compact())
+                readings = {"start_ns": rows.start_ns, "name": rows.name, "value": np.rint(rows.value)}
+                samples = Events.of(process.vocabulary.texts, kind=Kind.SAMPLE, **readings)
+                target.samples.append(samples.compact())
         outcome.losses.skip_records(process.path, "unjoined_telemetry", unjoined)
 
 
-def _sources(parts: Sequence[_Part], job: str, run: str) -> list[Source]:
-    """Each part's source. The captures of one worker get the very same one."""
+def _sources(targets: Sequence[Target], job: str, run: str) -> list[Source]:
+    """Each target's source. The captures of one worker get the very same one."""
     first: dict[SourceKey, Source] = {}
     keys = []
-    serving = {part.target.rank for part in parts if part.target.process.about.server}
-    for part in parts:
-        about, target = part.target.process.about, part.target
+    serving = {target.rank for target in targets if target.process.about.server}
+    for target in targets:
+        about = target.process.about
         source = Source(
             job,
             run,
@@ -147,14 +129,14 @@ def _sources(parts: Sequence[_Part], job: str, run: str) -> list[Source]:
     return [msgspec.structs.replace(first[key], roster=len(first)) for key in keys]
 
 
-def _setup(parts: Sequence[_Part], sources: Sequence[Source]) -> dict[str, str]:
+def _setup(targets: Sequence[Target], sources: Sequence[Source]) -> dict[str, str]:
     found = {
         "gpu_model": {source.model for source in sources},
         "world_size": {str(source.world) for source in sources if source.world},
         "ranks": {str(len({source.rank for source in sources}))},
     }
-    for part in parts:
-        for library, version in part.target.process.about.versions.items():
+    for target in targets:
+        for library, version in target.process.about.versions.items():
             found.setdefault(library, set()).add(_label(version))
     return {key: text for key, values in found.items() if (text := ", ".join(sorted(values - {""})))}
 

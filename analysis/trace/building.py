@@ -164,9 +164,11 @@ def _launchers(rows: Rows, host: Rows) -> Ints:
 def _gauges(outcome: Outcome) -> dict[int, list[tuple[Process, Rows]]]:
     """For each process, the telemetry that describes it, with the process that it was read as."""
     found: dict[int, list[tuple[Process, Rows]]] = {id(process): [] for process in outcome.processes}
-    targets = [target for process in outcome.processes for target, _ in telemetry.targets_of(process)]
+    if not any(len(process.gauges) for process in outcome.processes):
+        return found  # the targets may be copies of all the work
+    targets = [target for process in outcome.processes for target in telemetry.targets_of(process)]
     for process in outcome.processes:
-        for target, rows in telemetry.place(process, targets, outcome.losses) if len(process.gauges) else ():
+        for target, rows in telemetry.place(process, targets, outcome.losses):
             if target:
                 rows.set(gpu=target.index)
             found[id(target.process if target else process)].append((process, rows))

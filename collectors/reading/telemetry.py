@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from jitterscope.collectors.reading.process import Process
 from jitterscope.collectors.reading.skips import Losses
 from jitterscope.collectors.reading.table import Table
 from jitterscope.collectors.reading.timeline import Gpu, Rows, groups
-from jitterscope.events.table import Ints
+from jitterscope.events.table import Events, Ints
 
 MARGIN_NS = 5 * 10**9
 """A reading this near to a capture still describes it."""
@@ -24,8 +24,12 @@ class Target:
     process: Process
     index: int
     """The GPU's, or -1."""
-    start_ns: int
-    end_ns: int
+    work: Table
+    samples: list[Events] = field(default_factory=list)
+
+    @property
+    def content(self) -> str:
+        return f"{self.process.content}/gpu{self.index}"
 
     @property
     def rank(self) -> int:
@@ -36,21 +40,20 @@ class Target:
         return self.process.about.gpus.get(self.index, Gpu())
 
     def distance_ns(self, time_ns: Ints) -> Ints:
-        return np.maximum(np.maximum(self.start_ns - time_ns, time_ns - self.end_ns), 0)
+        work = self.work.outline
+        return np.maximum(np.maximum(work.first_start_ns - time_ns, time_ns - work.end_ns), 0)
 
 
-def targets_of(process: Process) -> Iterator[tuple[Target, Table]]:
-    """Each GPU with its work. Work that names no GPU is on the only one that there is."""
+def targets_of(process: Process) -> list[Target]:
+    """One for each GPU. Work that names no GPU is on the only one that there is."""
     work, gpus = process.work, process.work.outline.gpus
-    if len(gpus - {-1}) > 1:
-        by_gpu = {index: Table(work.spool) for index in sorted(gpus)}
-        for rows in work:
-            for index, own in groups(rows.gpu):
-                by_gpu[index].add(rows[own])
-    else:
-        by_gpu = {max(gpus): work} if gpus else {}
-    for index, table in by_gpu.items():
-        yield Target(process, index, table.outline.first_start_ns, table.outline.end_ns), table
+    if len(gpus - {-1}) <= 1:
+        return [Target(process, max(gpus), work)] if gpus else []
+    targets = {index: Target(process, index, Table(work.spool)) for index in sorted(gpus)}
+    for rows in work:
+        for index, own in groups(rows.gpu):
+            targets[index].work.add(rows[own])
+    return list(targets.values())
 
 
 def place(
@@ -60,7 +63,7 @@ def place(
     by_gpu = [
         (process.gauges[own], _owners(process, index, targets)) for index, own in groups(process.gauges.gpu)
     ]
-    shift_ns = _zone_shift(process, by_gpu, losses) if process.about.local_time else 0
+    shift_ns = _zone_shift(process, by_gpu, losses) if by_gpu and process.about.local_time else 0
     for rows, owners in by_gpu:
         rows.set(start_ns=rows.start_ns - shift_ns)
         taken = np.zeros(len(rows), bool)
