@@ -15,10 +15,11 @@ from jitterscope.analysis.page.content import Block, Note, Row, Table
 from jitterscope.analysis.page.steps import full_name
 from jitterscope.analysis.text import counted
 from jitterscope.collectors.files import Recording
+from jitterscope.collectors.reading.gaps import Intervals
 from jitterscope.collectors.reading.host_activity import LARGE_GAP_NS, Gaps, HostActivity
 from jitterscope.events.capture import Capture
 from jitterscope.events.kinds import Kind
-from jitterscope.events.table import MAX_TIME_NS, Events, Ints
+from jitterscope.events.table import MAX_TIME_NS, Events
 from jitterscope.events.text import duration, short_name
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.views import SourceView
@@ -37,29 +38,15 @@ _MOST_EDGES, _MOST_GAPS = 24_000, 800
 _LISTED_GAPS = 10
 
 
-class _Union(NamedTuple):
-    """Intervals that neither touch nor overlap."""
-
-    start_ns: Ints
-    end_ns: Ints
-
-    @classmethod
-    def of(cls, events: Events, earlier: "_Union") -> "_Union":
-        """Of what the events add to the earlier ones. It begins where those end, if only with an empty interval."""
-        since_ns = earlier.end_ns[-1:]
-        start_ns = np.append(since_ns, events.start_ns)
-        reach_ns = np.maximum.accumulate(np.append(since_ns, events.end_ns))
-        breaks = np.flatnonzero(start_ns[1:] > reach_ns[:-1])
-        return cls(np.append(start_ns[:1], start_ns[breaks + 1]), np.append(reach_ns[breaks], reach_ns[-1:]))
-
-    def covered_until(self, time_ns: Ints) -> Ints:
-        begun = np.searchsorted(self.start_ns, time_ns, "right")
-        lengths_ns, ends_ns = (
-            np.cumsum(np.append(0, self.end_ns - self.start_ns)),
-            np.append(time_ns[0], self.end_ns),
-        )
-        covered_ns: Ints = lengths_ns[begun] - np.maximum(ends_ns[begun] - time_ns, 0)
-        return covered_ns
+def _union(events: Events, earlier: Intervals) -> Intervals:
+    """Of what the events add to the earlier ones. It begins where those end, if only with an empty interval."""
+    since_ns = earlier.end_ns[-1:]
+    start_ns = np.append(since_ns, events.start_ns)
+    reach_ns = np.maximum.accumulate(np.append(since_ns, events.end_ns))
+    breaks = np.flatnonzero(start_ns[1:] > reach_ns[:-1])
+    return Intervals(
+        np.append(start_ns[:1], start_ns[breaks + 1]), np.append(reach_ns[breaks], reach_ns[-1:])
+    )
 
 
 class _Gap(NamedTuple):
@@ -74,7 +61,7 @@ class _Gap(NamedTuple):
         return self.end_ns - self.start_ns
 
     def text(self) -> str:
-        under = f", with the host in {self.under}" * bool(self.under)
+        under = f", with the host in {self.under}" if self.under else ""
         return f"a gap of {duration(self.length_ns)}{under}, until {self.ended_by}"
 
 
@@ -96,9 +83,8 @@ class _Work:
             longest = np.argsort(-lengths_ns, kind="stable")[:most_gaps]
             least_ns = self.gaps[-1].length_ns if len(self.gaps) == most_gaps else 0
             for at in longest[lengths_ns[longest] > least_ns]:
-                self.gaps.append(
-                    _gap(events, int(end_ns[at]), int(start_ns[at + 1]), host.get(int(end_ns[at])))
-                )
+                since_ns = int(end_ns[at])
+                self.gaps.append(_gap(events, since_ns, int(start_ns[at + 1]), host.get(since_ns)))
             self.gaps = sorted(self.gaps, key=lambda gap: -gap.length_ns)[:most_gaps]
         self.gaps.sort()
 
@@ -121,14 +107,14 @@ class _Work:
         )
 
 
-def _unions(capture: Capture) -> Iterator[tuple[Events, list[_Union]]]:
+def _unions(capture: Capture) -> Iterator[tuple[Events, list[Intervals]]]:
     """Each piece's work, and the time that it adds to the first kinds of _WORK, to the first two, and to all."""
-    unions = [_Union(*np.zeros((2, 0), np.int64))] * len(_WORK)
+    unions = [Intervals(*np.zeros((2, 0), np.int64))] * len(_WORK)
     for events in capture.pieces():
         if len(work := events[events.are_work]):
             kinds = itertools.accumulate(_WORK, operator.add)
             unions = [
-                _Union.of(work[work.are(*own)], earlier) for own, earlier in zip(kinds, unions, strict=True)
+                _union(work[work.are(*own)], earlier) for own, earlier in zip(kinds, unions, strict=True)
             ]
             yield work, unions
 
@@ -145,16 +131,20 @@ def blocks(recording: Recording, sources: Sequence[SourceView], findings: list[F
     count, blamed = max(map(len, shown)), {rank for finding in findings for rank in finding.ranks}
     groups = [[own[at] for own in shown if at < len(own)] for at in range(min(count, _MOST_CAPTURES))]
     share = 1 / max(sum(map(len, groups)), 1)
-    cut = f" These are the {len(shown)} most unusual of {len(sources):,} GPUs." * (len(shown) < len(sources))
+    cut = (
+        f" These are the {len(shown)} most unusual of {len(sources):,} GPUs."
+        if len(shown) < len(sources)
+        else ""
+    )
     made: list[Block] = []
     gaps = []
     for number, group in enumerate(groups, 1):
         works = [_Work(capture, recording.gaps.get(capture.id), share) for capture in group]
         origins_ns, note = _origins(works)
         rows = [work.row(ns, work.source.rank in blamed) for work, ns in zip(works, origins_ns, strict=True)]
-        which, began = f", capture {number}" * (count > 1), dated(origins_ns[0])
-        title = f"GPU activity{which}" + f" of {count}" * (count > 1)
-        plot = Activity(title, f"from {began}" * bool(began), _PARTS, rows)
+        which, began = f", capture {number}" if count > 1 else "", dated(origins_ns[0])
+        title = f"GPU activity{which} of {count}" if count > 1 else "GPU activity"
+        plot = Activity(title, f"from {began}" if began else "", _PARTS, rows)
         made.append(Chart(Axis("ns", [0, max(row.edges[-1] for row in rows)]), [plot], note=note + cut))
         for work, origin_ns in zip(works, origins_ns, strict=True):
             gaps += [(f"rank {work.source.rank}{which}", gap.start_ns - origin_ns, gap) for gap in work.gaps]
@@ -169,9 +159,8 @@ def _origins(works: list[_Work]) -> tuple[list[int], str]:
     if max(starts_ns) > min(work.end_ns for work in works):
         return starts_ns, "By time since each GPU's own first work, as their clocks show no time in common."
     hosts = {work.source.host for work in works}
-    apart = " The clocks of different hosts may disagree." * (
-        len(works) > 1 and (len(hosts) > 1 or "" in hosts)
-    )
+    several_hosts = len(works) > 1 and (len(hosts) > 1 or "" in hosts)
+    apart = " The clocks of different hosts may disagree." if several_hosts else ""
     return [min(starts_ns)] * len(works), f"By time since the first work.{apart}"
 
 
@@ -189,6 +178,5 @@ def _longest(gaps: list[tuple[str, int, _Gap]]) -> list[Block]:
 def _gap(work: Events, start_ns: int, end_ns: int, host: HostActivity | None) -> _Gap:
     name = work.names[work.name[np.searchsorted(work.start_ns, end_ns)]]
     under = ", at ".join(filter(None, [doing(host), code_place(host)])) if host else ""
-    return _Gap(
-        start_ns, end_ns, under, short_name(name) + ", which was already queued" * bool(host and host.queued)
-    )
+    queued = ", which was already queued" if host and host.queued else ""
+    return _Gap(start_ns, end_ns, under, short_name(name) + queued)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,20 +28,20 @@ class GapFinder:
         return rows, idle_from_ns[rows]
 
 
-class _LongGaps:
-    """Those of one GPU."""
+class Intervals(NamedTuple):
+    """In order, and with no overlaps."""
 
-    def __init__(self, edges: list[Ints]) -> None:
-        self._begins, self._ends = np.concatenate(edges, axis=1)
-        self._sums = np.cumsum(self._ends - self._begins)
+    start_ns: Ints
+    end_ns: Ints
 
-    def __len__(self) -> int:
-        return len(self._begins)
-
-    def idle_before(self, time_ns: Ints) -> Ints:
-        gap = np.maximum(np.searchsorted(self._begins, time_ns, "right") - 1, 0)
-        idle_ns: Ints = self._sums[gap] - (self._ends[gap] - time_ns.clip(self._begins[gap], self._ends[gap]))
-        return idle_ns
+    def covered_until(self, time_ns: Ints) -> Ints:
+        """How much of them lies before each time."""
+        begun = np.searchsorted(self.start_ns, time_ns, "right")
+        lengths_ns = np.cumsum(np.append(0, self.end_ns - self.start_ns))
+        covered_ns: Ints = lengths_ns[begun] - (
+            np.maximum(np.append(NO_TIME, self.end_ns)[begun], time_ns) - time_ns
+        )
+        return covered_ns
 
 
 def over_long_gaps(
@@ -64,7 +65,7 @@ def over_long_gaps(
         yield rows, found
 
 
-def _long_gaps(work: Table) -> list[_LongGaps]:
+def _long_gaps(work: Table) -> list[Intervals]:
     """For each GPU that has any."""
     edges: dict[int, list[Ints]] = defaultdict(list)
     finders: dict[int, GapFinder] = defaultdict(lambda: GapFinder(LONG_GAP_NS))
@@ -74,19 +75,18 @@ def _long_gaps(work: Table) -> list[_LongGaps]:
             at, begin_ns = finders[gpu].before(mine)
             if len(at):
                 edges[gpu].append(np.array([begin_ns, mine.start_ns[at]]))
-    return [*map(_LongGaps, edges.values())]
+    return [Intervals(*np.concatenate(own, axis=1)) for own in edges.values()]
 
 
-def _idlest(ranges: Table, wanted: Callable[[Rows], Mask], gaps: _LongGaps) -> Ints:
+def _idlest(ranges: Table, wanted: Callable[[Rows], Mask], gaps: Intervals) -> Ints:
     """By their places in the table."""
     places, ratios, done = [], [], 0
     for rows in ranges:
         own = np.flatnonzero(wanted(rows))
-        idle_ns = gaps.idle_before(rows.end_ns[own]) - gaps.idle_before(rows.start_ns[own])
+        idle_ns = gaps.covered_until(rows.end_ns[own]) - gaps.covered_until(rows.start_ns[own])
         over = idle_ns >= LONG_GAP_NS
         places.append(own[over] + done)
         ratios.append(rows.duration_ns[own[over]] / idle_ns[over])
         done += len(rows)
-    return np.concatenate(places)[
-        np.argsort(np.concatenate(ratios), kind="stable")[: RANGES_PER_GAP * len(gaps)]
-    ]
+    idlest_first = np.argsort(np.concatenate(ratios), kind="stable")
+    return np.concatenate(places)[idlest_first[: RANGES_PER_GAP * len(gaps.start_ns)]]
