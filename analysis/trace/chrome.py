@@ -10,23 +10,12 @@ import pandas as pd
 from jitterscope.analysis.trace.building import LAUNCHER_COLUMNS, Piece, as_piece
 from jitterscope.analysis.trace.events import GPU_WORK, NESTED
 from jitterscope.collectors.reading import manifest
+from jitterscope.collectors.reading.timeline import COLUMNS
 from jitterscope.processors.finding import Finding
 
 _Event = dict[str, Any]
 _CATS = {category.name.lower(): cat for category, cat in manifest.CHROME_CATS.items()}
-_UNSET = {
-    "thread": 0,
-    "depth": -1,
-    "stream": -1,
-    "correlation": 0,
-    "awaited": 0,
-    "bytes": 0,
-    "peer": -1,
-    "step": -1,
-    "tokens": -1,
-    "context": -1,
-    "prefill": -1,
-}
+_UNSET = {column: COLUMNS[column][1] for column in ("thread", *manifest.SMALL_ARGS, *manifest.WIDE_ARGS)}
 _BATCH = 10_000
 
 
@@ -69,13 +58,13 @@ class Writer:
                     yield event | {"cat": "finding", "args": msgspec.to_builtins(finding)}
 
     def path(self, pieces: pd.DataFrame) -> Iterator[_Event]:
+        recorded = pieces.query("event >= 0")
         for label, name, start_ns, duration_ns in _tuples(
-            pieces.query("event >= 0"), "event", "name", "start_ns", "duration_ns"
+            recorded, "event", "name", "start_ns", "duration_ns"
         ):
             pid = self._first_pid(self._events["capture"][label])
-            yield self._range(pid, "critical path", name, start_ns, start_ns + duration_ns) | {
-                "cat": "critical_path"
-            }
+            event = self._range(pid, "critical path", name, start_ns, start_ns + duration_ns)
+            yield event | {"cat": "critical_path"}
 
     def series(self, table: pd.DataFrame, title: str, key: str, column: str) -> Iterator[_Event]:
         pids = {(self._captures[capture].rank, gpu): pid for (capture, gpu), pid in self._pids.items()}
@@ -98,14 +87,7 @@ class Writer:
                 pid, arrow = self._pids[row["capture"], gpu], {"cat": "ac2g", "name": "launch", "id": label}
                 ts = _micros(start_ns - self._origin_ns)
                 yield {"ph": "s", **arrow, "pid": pid, "tid": self._track(pid, f"thread {thread}"), "ts": ts}
-                yield {
-                    "ph": "f",
-                    **arrow,
-                    "pid": event["pid"],
-                    "tid": event["tid"],
-                    "ts": event["ts"],
-                    "bp": "e",
-                }
+                yield {"ph": "f", **arrow, **{key: event[key] for key in ("pid", "tid", "ts")}, "bp": "e"}
 
     def _event(self, row: dict[str, Any]) -> _Event:
         category, pid, start_ns = row["category"], self._pids[row["capture"], row["gpu"]], row["start_ns"]
@@ -116,16 +98,15 @@ class Writer:
         event = {"ph": "X", "cat": _CATS.get(category, category), "name": row["name"], "pid": pid}
         event |= {"tid": 0, "ts": _micros(start_ns - self._origin_ns), "args": args}
         if category in (*GPU_WORK, "sync"):
-            args |= {
-                shape: [*map(int, row[shape].split("x"))]
-                for shape in ("grid", "block")
-                if isinstance(row[shape], str)
-            }
-            args |= {"comm": True} if category == "comm" else {}
-            args |= {} if row["launch_ns"] is pd.NA else {"launch_delay_ns": start_ns - int(row["launch_ns"])}
-            title = (
-                "waits" if category == "sync" else f"stream {row['stream']}" if row["stream"] >= 0 else "GPU"
-            )
+            for shape in ("grid", "block"):
+                if isinstance(row[shape], str):
+                    args[shape] = [*map(int, row[shape].split("x"))]
+            if category == "comm":
+                args["comm"] = True
+            if row["launch_ns"] is not pd.NA:
+                args["launch_delay_ns"] = start_ns - int(row["launch_ns"])
+            stream = f"stream {row['stream']}" if row["stream"] >= 0 else "GPU"
+            title = "waits" if category == "sync" else stream
             return event | self._range(pid, title, row["name"], start_ns, row["end_ns"])
         if category in ("counter", "gauge") and "operator" not in args:  # Perfetto would plot every argument
             return event | {"ph": "C", "tid": row["thread"], "args": {"value": row["value"]}}

@@ -28,13 +28,15 @@ class Conversion:
 
     def to_chrome(self, path: Path) -> list[Finding]:
         """Returns the findings that it has marked."""
-        from jitterscope.analysis.analyze import analyze
-
-        findings = []
-        if self._has_kernels:
-            findings = analyze(load(self._paths, comm_patterns=self._comm_patterns, spooling=True)).findings
+        findings = findings_in(self._paths, self._comm_patterns) if self._has_kernels else []
         events = self._events
         writer = chrome.Writer(events.spans(), events.captures, events.pieces(launchers=True))
         with replacing(path) as out:
             writer.write(out, writer.findings(findings))
         return findings
+
+
+def findings_in(paths: Sequence[Path], comm_patterns: Sequence[str]) -> list[Finding]:
+    from jitterscope.analysis.analyze import analyze
+
+    return analyze(load(paths, comm_patterns=comm_patterns, spooling=True)).findings

@@ -20,13 +20,10 @@ class Dependencies:
         self.events = events = events.reset_index(names="id")
         self.start, self.end = events["start_ns"].to_numpy(), events["end_ns"].to_numpy()
         self.launcher = np.asarray(pd.Index(events["id"]).get_indexer(pd.Index(events["launcher"])), np.int64)
-        self._work = work = events[events["category"].isin(GPU_WORK)]
         self.on_gpu = events["category"].isin(GPU_WORK).to_numpy()
-        self.after = self._column(
-            work.index.to_series()
-            .groupby([work[k] for k in ("capture", "gpu", "stream")])
-            .shift(fill_value=-1)
-        )
+        self._work = work = events[self.on_gpu]
+        streams = [work[key] for key in ("capture", "gpu", "stream")]
+        self.after = self._column(work.index.to_series().groupby(streams).shift(fill_value=-1))
         """For GPU work, the work before it on its stream."""
         self.other_work = self._latest_ended(work, "start_ns", ["capture", "gpu"])
         """For GPU work, the work on its GPU that ended last before it began."""

@@ -38,10 +38,8 @@ class View:
 
 def between(view: View, start_ns: int | None, end_ns: int | None) -> View:
     whole = view.whole
-    first, last = (
-        NO_TIME if start_ns is None else int(start_ns),
-        MAX_TIME_NS if end_ns is None else int(end_ns),
-    )
+    first = NO_TIME if start_ns is None else int(start_ns)
+    last = MAX_TIME_NS if end_ns is None else int(end_ns)
     if last < first:
         raise ValueError(f"the slice ends ({last}) before it starts ({first})")
     start, end = whole["start_ns"].clip(first, last), whole["end_ns"].clip(first, last)
@@ -79,3 +77,11 @@ def plain(table: pd.DataFrame) -> pd.DataFrame:
     table = table.reset_index() if keys else table
     table = table.astype({c: str for c in table if isinstance(table[c].dtype, pd.CategoricalDtype)})
     return table.set_index(keys) if keys else table
+
+
+def bin_edges(events: pd.DataFrame, bins: int) -> Ints:
+    """Of equal spans of the events' time."""
+    if bins < 1:
+        raise ValueError(f"bins must be 1 or more, not {bins}")
+    first, last = (int(events["start_ns"].min()), int(events["end_ns"].max())) if len(events) else (0, 0)
+    return np.array([first + (last - first) * index // bins for index in range(bins + 1)])

@@ -26,8 +26,8 @@ from jitterscope.analysis.trace import (
     runs,
 )
 from jitterscope.analysis.trace.building import build
+from jitterscope.analysis.trace.conversion import findings_in
 from jitterscope.analysis.trace.events import View
-from jitterscope.collectors.files import load
 from jitterscope.collectors.reading.gather import Progress, gather
 from jitterscope.collectors.reading.manifest import About
 from jitterscope.events.kinds import COMM_PATTERNS
@@ -82,9 +82,8 @@ class Trace:
         self._view, self._origin = view, origin
 
     def __repr__(self) -> str:
-        return f"<Trace of {counted(len(self.events), 'event')}" + (
-            f" on {ranks_phrase(self.ranks)}>" if self.ranks else ">"
-        )
+        where = f" on {ranks_phrase(self.ranks)}" if self.ranks else ""
+        return f"<Trace of {counted(len(self.events), 'event')}{where}>"
 
     @property
     def events(self) -> pd.DataFrame:
@@ -106,13 +105,9 @@ class Trace:
 
     def filter(self, where: "str | pd.Series[bool] | None" = None, /, **values: Any) -> "Trace":
         """The events that fit a pandas query or a mask, and have these values (or one of a list) in columns."""
-        kept = (
-            self.events
-            if where is None
-            else self.events.query(where, level=1)
-            if isinstance(where, str)
-            else self.events[where]
-        )
+        kept = self.events
+        if where is not None:
+            kept = kept.query(where, level=1) if isinstance(where, str) else kept[where]
         for column, value in values.items():
             if column not in kept:
                 raise ValueError(f"events have no column {column!r}; they have {', '.join(kept.columns)}")
@@ -181,7 +176,7 @@ class Trace:
 
     def kernel_breakdown(self, by: str | list[str] = "name") -> pd.DataFrame:
         """GPU time by any columns of `events`, such as "category" or ["rank", "name"]."""
-        return gpu.kernel_breakdown(self._view, by)
+        return gpu.totals(self._view.of(*events.GPU_WORK), by)
 
     def steps(self) -> pd.DataFrame:
         """By rank and marked step: its time on the GPU, up to the next step's first work, and its work."""
@@ -217,11 +212,11 @@ class Trace:
 
     def kernels_by_operator(self, *, by_name: bool = False) -> pd.DataFrame:
         """GPU time by the operator that launched it."""
-        return operators.kernels_by(self._view, "operator", by_name)
+        return gpu.totals(self.kernels(), ["operator", "name"] if by_name else "operator")
 
     def kernels_by_range(self, *, by_name: bool = False) -> pd.DataFrame:
         """GPU time by the marked range that launched it."""
-        return operators.kernels_by(self._view, "range", by_name)
+        return gpu.totals(self.kernels(), ["range", "name"] if by_name else "range")
 
     def kernel_sequences(self, operator: str, min_length: int = 2) -> pd.DataFrame:
         """The runs of kernels under operators whose name holds this text, commonest first."""
@@ -237,13 +232,8 @@ class Trace:
 
     def findings(self) -> list[Finding]:
         """What `jitterscope analyze` finds in the files, whatever has been filtered out since."""
-        from jitterscope.analysis.analyze import analyze
-
-        if not self._view.whole["category"].isin([*events.KERNELS, "graph"]).any():
-            return []
-        return analyze(
-            load(self._origin.paths, comm_patterns=self._origin.comm_patterns, spooling=True)
-        ).findings
+        has_kernels = self._view.whole["category"].isin([*events.KERNELS, "graph"]).any()
+        return findings_in(self._origin.paths, self._origin.comm_patterns) if has_kernels else []
 
     def diff(self, new: "Trace") -> pd.DataFrame:
         """By name: how the count and the time changed from this trace to the new one."""

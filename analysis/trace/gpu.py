@@ -57,10 +57,6 @@ def idle_breakdown(view: View, kernel_wait_ns: int) -> pd.DataFrame:
     return gaps.groupby([work["rank"], work["gpu"], work["stream"]]).sum()
 
 
-def kernel_breakdown(view: View, by: str | list[str]) -> pd.DataFrame:
-    return totals(view.of(*GPU_WORK), by)
-
-
 def totals(work: pd.DataFrame, by: str | list[str]) -> pd.DataFrame:
     table = work.groupby(by, observed=True)["duration_ns"].agg(
         count="size", total_ns="sum", min_ns="min", mean_ns="mean", max_ns="max", std_ns="std"

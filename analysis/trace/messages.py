@@ -5,8 +5,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from jitterscope.analysis.trace.bins import edges
-from jitterscope.analysis.trace.events import View
+from jitterscope.analysis.trace.events import View, bin_edges
 
 Unit = Literal["bytes", "messages"]
 
@@ -46,7 +45,7 @@ def message_histogram(view: View, bins: int) -> pd.DataFrame:
 
 def comm_over_time(view: View, bins: int) -> pd.DataFrame:
     transfers = _transfers(view)
-    bounds = edges(view.events[~view.events["category"].isin(["counter", "gauge"])], bins)
+    bounds = bin_edges(view.events[~view.events["category"].isin(["counter", "gauge"])], bins)
     place = np.searchsorted(bounds[1:-1], transfers["start_ns"], "right")
     table = (
         transfers["bytes"].groupby(place).agg(bytes="sum", messages="size").reindex(range(bins), fill_value=0)

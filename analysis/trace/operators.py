@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from jitterscope.analysis.trace.events import CALLS, GPU_WORK, View, plain
-from jitterscope.analysis.trace.gpu import totals
 
 
 def kernels(view: View) -> pd.DataFrame:
@@ -13,10 +12,6 @@ def kernels(view: View) -> pd.DataFrame:
     return plain(work[columns]).assign(
         operator=work["operator"].astype(object), range=_around(view, work, "range")
     )
-
-
-def kernels_by(view: View, owner: str, by_name: bool) -> pd.DataFrame:
-    return totals(kernels(view), [owner, "name"] if by_name else owner)
 
 
 def kernel_sequences(view: View, operator: str, min_length: int) -> pd.DataFrame:

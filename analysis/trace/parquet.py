@@ -33,12 +33,8 @@ def write(pieces: Iterable[pd.DataFrame], captures: Sequence[manifest.About], ou
 
 def _table(events: pd.DataFrame, captures: Sequence[manifest.About]) -> pa.Table:
     events = events.drop(columns=_DERIVED)
-    classes = {
-        category: category if category in GPU_WORK else "host"
-        for category in events["category"].cat.categories
-    }
+    classes = {name: name if name in GPU_WORK else "host" for name in events["category"].cat.categories}
+    groups = {capture: about.group for capture, about in enumerate(captures)}
     events["class"] = events["category"].map(classes).astype("category")
-    events["group"] = (
-        events["capture"].map(dict(enumerate(about.group for about in captures))).astype("category")
-    )
+    events["group"] = events["capture"].map(groups).astype("category")
     return pa.Table.from_pandas(events, preserve_index=False, nthreads=1)

@@ -123,14 +123,15 @@ def _with_legend(ax: "Axes") -> "Axes":
 
 def _lane_title(rank: int, gpu: int, stream: int, thread: int, on_gpu: bool) -> str:
     place = f"stream {stream}" if stream >= 0 else "GPU"
-    return f"rank {rank} " + (
-        f"thread {thread}" if not on_gpu else f"GPU {gpu} {place}" if min(gpu, stream) >= 0 else place
-    )
+    place = f"GPU {gpu} {place}" if min(gpu, stream) >= 0 else place
+    return f"rank {rank} {place}" if on_gpu else f"rank {rank} thread {thread}"
 
 
 def _texts(names: list[str]) -> dict[str, str]:
     """matplotlib reads $ as mathematics, and hides a label that begins with an underscore."""
-    texts = (" " * text.startswith("_") + text.replace("$", r"\$") for text in short_names(names, 45))
+    texts = (
+        (" " if text.startswith("_") else "") + text.replace("$", r"\$") for text in short_names(names, 45)
+    )
     return dict(zip(names, texts, strict=True))
 
 

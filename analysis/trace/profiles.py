@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from jitterscope.analysis.trace.bins import edges
-from jitterscope.analysis.trace.events import CALLS, GPU_WORK, NESTED, View, exclusive, plain
+from jitterscope.analysis.trace.events import CALLS, GPU_WORK, NESTED, View, bin_edges, exclusive, plain
 
 _TOTALS = {
     "count": ("duration_ns", "size"),
@@ -26,7 +25,7 @@ def flat_profile(view: View, by_rank: bool) -> pd.DataFrame:
 
 def time_profile(view: View, bins: int) -> pd.DataFrame:
     events = view.of(*CALLS, *GPU_WORK)
-    bounds, places = edges(events, bins), view.places(events.index)
+    bounds, places = bin_edges(events, bins), view.places(events.index)
     start, duration = view.whole["start_ns"].to_numpy(), view.whole["duration_ns"].to_numpy()
     codes, names = pd.factorize(events["name"])
     so_far = np.zeros((len(bounds), len(names)), np.int64)

@@ -17,10 +17,8 @@ def diff(base: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     base, new = base.align(new, fill_value=0)
     table = pd.DataFrame(index=base.index)
     for column, word in (("count", "count"), ("inclusive_ns", "ns")):
-        table[f"base_{word}"], table[f"new_{word}"] = (
-            base[column].astype(np.int64),
-            new[column].astype(np.int64),
-        )
+        table[f"base_{word}"] = base[column].astype(np.int64)
+        table[f"new_{word}"] = new[column].astype(np.int64)
         table[f"change_{word}"] = table[f"new_{word}"] - table[f"base_{word}"]
     statuses = {
         "added": table["base_count"] == 0,

@@ -15,14 +15,11 @@ from jitterscope.collectors.reading.timeline import Category, Names, Rows, Timel
 from jitterscope.events.table import MAX_TIME_NS, NO_TIME, Ints, pack_dims
 
 _CATEGORIES = {category.name.lower(): category for category in Category}
-_CATEGORIES |= {cat: category for category, cat in manifest.CHROME_CATS.items()} | {
-    "kernel": Category.COMPUTE
-}
+_CATEGORIES |= {cat: category for category, cat in manifest.CHROME_CATS.items()}
+_CATEGORIES["kernel"] = Category.COMPUTE
 _OPENING = re.compile(
     rb'\s*\{\s*(?:"(?:baseTimeNanoseconds|displayTimeUnit)"[^,]*,\s*)*"%s"\s*:' % manifest.KEY.encode()
 )
-_PLAIN = ("correlation", "awaited", "bytes", "step", "value", "context")
-_SMALL = ("depth", "stream", "peer", "tokens", "prefill")
 
 
 class _Args(msgspec.Struct, gc=False):
@@ -107,6 +104,6 @@ def _rows(events: list[Event], args: list[_Args], names: Names, origin_ns: int) 
         launch_ns=np.where(delay == NO_TIME, NO_TIME, start_ns - delay),
         operator=names.codes(a.operator for a in args),
         communicator=names.codes(a.communicator for a in args),
-        **{column: small([getattr(a, column) for a in args]) for column in _SMALL},
-        **{column: [getattr(a, column) for a in args] for column in _PLAIN},
+        **{column: small([getattr(a, column) for a in args]) for column in manifest.SMALL_ARGS},
+        **{column: [getattr(a, column) for a in args] for column in (*manifest.WIDE_ARGS, "value")},
     )

@@ -23,6 +23,9 @@ CHROME_CATS = {
     Category.RANGE: "user_annotation",
 }
 """PyTorch's words, which other tools know. The other categories go by their own names."""
+WIDE_ARGS = ("correlation", "awaited", "bytes", "step", "context")
+SMALL_ARGS = ("depth", "stream", "peer", "tokens", "prefill")
+"""The columns of 64 and of 32 bits that Chrome JSON has as arguments of the same name."""
 
 
 class About(msgspec.Struct, frozen=True, omit_defaults=True):
