@@ -1,6 +1,6 @@
 """Runs the core over a recording: where the time goes, and the findings."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
@@ -12,6 +12,7 @@ from jitterscope.analysis.gaps import GapFigures, LongGap, gap_totals, longest_g
 from jitterscope.analysis.operators import CopyFigures, OperatorFigures, WorkSums
 from jitterscope.analysis.waited_for import WaitedFor, waited_for
 from jitterscope.collectors.files import Recording
+from jitterscope.collectors.reading.gather import Progress as Progress
 from jitterscope.events.capture import LARGE_BATCH_EVENTS, Capture, batches
 from jitterscope.events.source import SourceKey
 from jitterscope.events.table import Events, Floats
@@ -28,7 +29,6 @@ from jitterscope.processors.summary import StepField, Steps, StepsBy, Summary
 from jitterscope.processors.views import JobView
 
 SCHEMA = 1
-Progress = Callable[[int, int], None]
 
 
 class StepFigures(msgspec.Struct, frozen=True):
@@ -137,28 +137,28 @@ def analyze(
 
     view = stage2.job(recording.job, history=True)
     assert view is not None
-    sources = [
-        _figures(summary, periods[key, summary.steps_by], view.runs[0].paced or view.runs[0].kind == "server")
-        for key, summary in sorted(latest.items())
-    ]
+    run = view.runs[0]
+    paced = run.paced or run.kind == "server"
+    sources = [_figures(last, periods[key, last.steps_by], paced) for key, last in sorted(latest.items())]
     breakdown = {part: sum(source.breakdown[part] for source in sources) for part in PARTS}
-    skipped = dict(recording.skipped)
-    for reason, amount in (*stage1.skipped.items(), *stage2.skipped.items()):
-        skipped[reason] = skipped.get(reason, 0) + amount
+    skipped = Counter(recording.skipped)
+    skipped.update(stage1.skipped)
+    skipped.update(stage2.skipped)
     kernels = [KernelFigures(*stats) for stats in Histograms.merge(histograms).stats()]
-    groups = communicators(recording.captures)
     analysis = Analysis(
-        sources, breakdown, bottleneck(breakdown), kernels, stage2.findings(), skipped, view, groups
-    )
-    waited = None if view.runs[0].replicas else waited_for(view.runs[0].sources, settings.gate)
-    return _explained(msgspec.structs.replace(analysis, waited_for=waited), recording, sums)
-
-
-def _explained(analysis: Analysis, recording: Recording, sums: WorkSums) -> Analysis:
-    operators, copies = sums.operators(recording.products), sums.copies()
-    gaps, longest = gap_totals(recording), longest_gaps(recording)
-    analysis = msgspec.structs.replace(
-        analysis, operators=operators, copies=copies, gaps=gaps, longest_gaps=longest
+        sources,
+        breakdown,
+        bottleneck(breakdown),
+        kernels,
+        stage2.findings(),
+        dict(skipped),
+        view,
+        communicators(recording.captures),
+        sums.operators(recording.products),
+        sums.copies(),
+        gap_totals(recording),
+        longest_gaps(recording),
+        waited_for=None if run.replicas else waited_for(run.sources, settings.gate),
     )
     return msgspec.structs.replace(analysis, bottlenecks=bottlenecks(analysis))
 

@@ -66,7 +66,7 @@ def code_place(host: HostActivity) -> str:
     if not (frame := host.frame):
         return ""
     file = frame.file.rpartition("-packages/")[2]
-    return printable("…" * (len(file) > 80) + f"{file[-80:]}:{frame.line} {frame.function}")
+    return printable(("…" if len(file) > 80 else "") + f"{file[-80:]}:{frame.line} {frame.function}")
 
 
 def table(gaps: Sequence[GapFigures], total_ns: int) -> Table | None:
@@ -90,4 +90,4 @@ def table(gaps: Sequence[GapFigures], total_ns: int) -> Table | None:
 
 
 def clipped(name: str, width: int = 60) -> str:
-    return printable(name[:width]) + "…" * (len(name) > width)
+    return printable(name[:width]) + ("…" if len(name) > width else "")

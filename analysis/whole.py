@@ -40,7 +40,8 @@ class Work:
                     steps, rows = np.unique(events.step, return_index=True)
                     declared = (events.optional(column)[rows].tolist() for column in ("tokens", "context"))
                     for step, tokens, context in zip(steps.tolist(), *declared, strict=True):
-                        marks |= {(capture.id, step): (tokens, context)} if step >= 0 else {}
+                        if step >= 0:
+                            marks[capture.id, step] = tokens, context
         return cls(dict(times_ns), dict(counts), list(marks.values()))
 
 

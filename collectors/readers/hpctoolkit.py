@@ -12,8 +12,8 @@ from jitterscope.collectors.reading.stacks import CallStacks
 from jitterscope.collectors.reading.timeline import Category, Names, Timeline
 from jitterscope.events.errors import InputError
 
-_HAS_FUNCTION, _HAS_SOURCE, _HAS_POINT = 1, 2, 4
-_FUNCTION, _LOOP, _LINE, _INSTRUCTION = range(4)
+_HAS_FUNCTION, _HAS_SOURCE = 1, 2
+_FUNCTION, _LOOP = 0, 1
 _MODULE = re.compile(r" \[[^ \[]{1,200}\]$")
 _SAMPLE = struct.Struct("<QI")
 
@@ -112,15 +112,14 @@ def _frames(meta: bytes, names: Names) -> dict[int, _Frame | None]:
 def _name(meta: bytes, at: int, flags: int, lexical: int) -> str:
     if flags & _HAS_FUNCTION:
         text, module, offset = _at(meta, _at(meta, at, "Q")[0], "QQQ")
-        return (
-            _MODULE.sub("", _text(meta, text))
-            if text
-            else f"<unknown procedure> {offset:#x} [{_file_name(meta, module)}]"
-        )
+        if text:
+            return _MODULE.sub("", _text(meta, text))
+        return f"<unknown procedure> {offset:#x} [{_file_name(meta, module)}]"
+    unnamed = "loop" if lexical == _LOOP else "<unknown procedure>"
     if flags & _HAS_SOURCE:
         source, line = _at(meta, at, "QI")
-        return f"{'loop' if lexical == _LOOP else '<unknown procedure>'} at {_file_name(meta, source)}:{line}"
-    return "loop" if lexical == _LOOP else "<unknown procedure>"
+        return f"{unnamed} at {_file_name(meta, source)}:{line}"
+    return unnamed
 
 
 def _places(meta: bytes, profile: bytes) -> list[int]:

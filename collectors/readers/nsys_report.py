@@ -15,10 +15,7 @@ EXPORT_TIMEOUT_S = 3600
 
 
 def recognises(file: TraceFile) -> bool:
-    return file.head.startswith(b"NVIDIA Tegra Profiler Report") or file.path.suffix in (
-        ".nsys-rep",
-        ".qdrep",
-    )
+    return file.head.startswith(b"NVIDIA Tegra Profiler Report") or file.path.suffix in nsys_sqlite.REPORTS
 
 
 def read(file: TraceFile) -> list[Timeline]:

@@ -26,6 +26,8 @@ from jitterscope.collectors.reading.timeline import (
 )
 from jitterscope.events.table import NO_TIME
 
+REPORTS = (".nsys-rep", ".qdrep")
+"""The suffixes of the files that are exported."""
 _NEIGHBOURS = 256
 _NVTX_MARK, _NVTX_THREAD_NAME, _NVTX_RANGES = 34, 39, (59, 60, 70, 71)
 _SYNC_NAMES = ("Sync", "Event Sync", "Stream Wait Event", "Stream Sync", "Context Sync")
@@ -36,7 +38,7 @@ def recognises(file: TraceFile) -> bool:
 
 
 def belongs(file: TraceFile, other: Path) -> bool:
-    return other.suffix in (".nsys-rep", ".qdrep") and other.with_suffix(".sqlite") == file.path
+    return other.suffix in REPORTS and other.with_suffix(".sqlite") == file.path
 
 
 def read(file: TraceFile) -> Iterator[Timeline]:

@@ -68,11 +68,8 @@ def read(file: TraceFile) -> Iterator[Timeline]:
             "a spreadsheet may have rewritten it"
         )
     whole = sheet.whole_rows(time_ns != NO_TIME)
-    gpu = (
-        sheet.ids("index")[whole]
-        if "index" in sheet.columns
-        else _unindexed(sheet, whole, time_ns[whole], file)
-    )
+    indexed = "index" in sheet.columns
+    gpu = sheet.ids("index")[whole] if indexed else _unindexed(sheet, whole, time_ns[whole], file)
     codes, uuids = sheet.labels("uuid" if "uuid" in sheet.columns else "gpu_uuid")
     for index, row in zip(*np.unique(gpu, return_index=True), strict=True):
         timeline.gpus[int(index)] = Gpu(uuids[codes[whole][row]])
@@ -98,7 +95,7 @@ def _unindexed(sheet: Sheet, whole: Mask, time_ns: Ints, file: TraceFile) -> Int
         if short < _ONE_QUERY_NS and 4 * short <= long:
             codes = np.arange(len(codes)) % 2
     if not codes.any():
-        return codes - (not column.endswith("uuid"))
+        return codes if column.endswith("uuid") else np.full(len(codes), -1)
     if not column.endswith("uuid"):
         file.warn("it holds several GPUs and no index, so none is joined; add index and uuid to --query-gpu")
     return codes + _NO_INDEX

@@ -56,9 +56,8 @@ class _Archive:
         self._hosts: dict[int, str] = {}
         processes: dict[Any, list[Any]] = defaultdict(list)
         for location in trace.definitions.locations:  # a GPU is a group of its own, made by a process
-            processes[getattr(location.group, "creating_location_group", None) or location.group].append(
-                location
-            )
+            maker = getattr(location.group, "creating_location_group", None)
+            processes[maker or location.group].append(location)
         for rank, (group, locations) in enumerate(sorted(processes.items(), key=lambda item: item[0]._ref)):
             self._places |= {location: (rank, thread) for thread, location in enumerate(locations)}
             self._hosts[rank] = getattr(group.system_tree_parent, "name", "")
@@ -111,8 +110,5 @@ class _Archive:
 def _category(location: Any, region: Any) -> Category:
     """On a GPU's stream, Score-P also enters regions of its own making, such as COMPUTE IDLE."""
     on_gpu = str(location.type).endswith(("GPU", "ACCELERATOR_STREAM"))
-    return (
-        Category.KERNEL
-        if on_gpu and not str(region.region_role).endswith("ARTIFICIAL")
-        else Category.FUNCTION
-    )
+    artificial = str(region.region_role).endswith("ARTIFICIAL")
+    return Category.KERNEL if on_gpu and not artificial else Category.FUNCTION

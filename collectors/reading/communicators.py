@@ -30,10 +30,8 @@ def number_over_replicas(processes: Sequence[Process], losses: Losses) -> None:
         process.rank += first
         if "peer" in process.work.outline.columns:
             process.work = process.work.changed(partial(_shift_peers, first))
-        _rename(
-            process,
-            {name: f"{about.replica}/{name}" for name in communicators_in(process.work, process.vocabulary)},
-        )
+        used = communicators_in(process.work, process.vocabulary)
+        _rename(process, {name: f"{about.replica}/{name}" for name in used})
     for process in processes:
         if process.only_telemetry and process.rank >= 0:
             losses.skip_records(process.path, "unjoined_telemetry", len(np.unique(process.gauges.start_ns)))

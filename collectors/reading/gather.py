@@ -131,14 +131,10 @@ def _recordings(paths: list[Path]) -> list[list[Path]]:
     """Each recording's main file, then its companions."""
     found: dict[Path, list[Path]] = {}
     claimed: set[Path] = set()
-    for path in paths:
+    for path in paths if len(paths) > 1 else ():
         with suppress(Exception):  # it will be reported when it is read
             file = TraceFile(path)
-            if (
-                len(paths) > 1
-                and path not in claimed
-                and (belongs := getattr(reader_of(file), "belongs", None))
-            ):
+            if path not in claimed and (belongs := getattr(reader_of(file), "belongs", None)):
                 found[path] = [other for other in paths if other != path and belongs(file, other)]
                 claimed.update(found[path])
     return [[path, *found.get(path, [])] for path in paths if path not in claimed]

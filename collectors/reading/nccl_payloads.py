@@ -61,11 +61,8 @@ class NcclRanges:
                     self._sizes[self._names.code(name)] = fields[_RANKS]
                     self.places[int(rows.thread[row]) >> 24][name] = Place(fields[_RANK], fields[_RANKS])
                 if _SIZE in fields:
-                    labels[row] = (
-                        self._names.code(name),
-                        min(fields[_SIZE], _TOO_LARGE),
-                        fields.get(_PEER, -1),
-                    )
+                    size = min(fields[_SIZE], _TOO_LARGE)
+                    labels[row] = self._names.code(name), size, fields.get(_PEER, -1)
         taken: Mask = wanted & ((labels[:, 0] >= 0) | np.isin(rows.name, self._names.codes(_DEPTHS)))
         kept = rows[taken]
         kept.set(communicator=labels[taken, 0], bytes=labels[taken, 1], peer=labels[taken, 2])

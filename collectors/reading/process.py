@@ -133,12 +133,8 @@ def _bound(rows: Rows) -> None:
         return
     if "launch_ns" in rows.given:
         delay = rows.start_ns - rows.launch_ns
-        if delay.min() < -MAX_DURATION_NS or delay.max() > MAX_DURATION_NS:
-            rows.set(
-                launch_ns=np.where(
-                    (delay >= -MAX_DURATION_NS) & (delay <= MAX_DURATION_NS), rows.launch_ns, NO_TIME
-                )
-            )
+        if (impossible := (delay < -MAX_DURATION_NS) | (delay > MAX_DURATION_NS)).any():
+            rows.set(launch_ns=np.where(impossible, NO_TIME, rows.launch_ns))
     if "step" in rows.given and (rows.step.min() < -1 or rows.step.max() >= MAX_STEP):
         rows.set(step=np.where((rows.step >= 0) & (rows.step < MAX_STEP), rows.step, -1))
     if "bytes" in rows.given and rows.bytes.min() < 0:

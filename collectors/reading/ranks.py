@@ -67,10 +67,8 @@ def _same_recording(one: Process, other: Process) -> bool:
         return one.rank == other.rank or min(one.rank, other.rank) < 0
     if one.rank < 0 or one.rank != other.rank or one.path == other.path:
         return False
-    return (
-        len({(p.about.host, max(p.work.outline.gpus), p.work.outline.first_start_ns) for p in (one, other)})
-        == 1
-    )
+    places = {(p.about.host, max(p.work.outline.gpus), p.work.outline.first_start_ns) for p in (one, other)}
+    return len(places) == 1
 
 
 def _give_ranks(processes: Sequence[Process], working: Counter[Path], losses: Losses) -> None:
@@ -82,9 +80,8 @@ def _give_ranks(processes: Sequence[Process], working: Counter[Path], losses: Lo
         if process.rank < 0:
             # TensorBoard's handler names a worker's captures WORKER.TIME.pt.trace.json.
             path = process.path.absolute()
-            workers.setdefault((path.parent, _CAPTURE_TIME.sub("", path.name), place[path]), []).append(
-                process
-            )
+            worker = path.parent, _CAPTURE_TIME.sub("", path.name), place[path]
+            workers.setdefault(worker, []).append(process)
             place[path] += working[process.path] > 1  # a lone worker's helper processes share its rank
     alone = len({worker[:2] for worker in workers}) == 1 and taken == {-1}
     in_turn = sorted(workers, key=lambda key: (not any(process.work for process in workers[key]), key))

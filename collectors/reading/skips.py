@@ -36,7 +36,7 @@ class Losses:
     def skip_records(self, path: Path, reason: str, count: int) -> None:
         if count:
             self.skipped[reason] += count
-            self.warn(path, f"skipped {count:,} record{'s' * (count != 1)} {REASONS[reason]}")
+            self.warn(path, f"skipped {count:,} record{'' if count == 1 else 's'} {REASONS[reason]}")
 
     def skip_file(self, path: Path, reason: str, cause: str) -> None:
         self.skipped[reason] += 1

@@ -151,13 +151,8 @@ class Rows:
     def shrunk(self) -> "Rows":
         """Stores each column that has one value throughout as that value."""
         for column, values in self.given.items():
-            if (
-                column != "start_ns"
-                and values.ndim
-                and len(values)
-                and values[0] == values[-1]
-                and (values == values[0]).all()
-            ):
+            same_ends = column != "start_ns" and values.ndim and len(values) and values[0] == values[-1]
+            if same_ends and (values == values[0]).all():
                 self.given[column] = np.asarray(values[0])
         return self
 

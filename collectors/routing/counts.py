@@ -50,8 +50,7 @@ class Counts:
                 raise InputError(
                     f"step {self.step[row]}, layer {self.layers[self.layer[row]]}, expert {self.expert[row]} "
                     f"has {self.tokens[row]} tokens, but {cause}; correct or remove it"
-                    + f" and {more:,} more like it"
-                    * bool(more)
+                    + (f" and {more:,} more like it" if more else "")
                 )
 
     @classmethod

@@ -77,7 +77,7 @@ def load(
     for (_, data, folder), own in found.items():
         name = data if folder is None else _name(folder, folders)
         if folder and _overlap(own):
-            prefix = f"{name}/" * (len(folders) > 1)
+            prefix = f"{name}/" if len(folders) > 1 else ""
             runs += [join([one], prefix + one[0].stem, outcome.losses, ep, experts) for one in own]
         else:
             runs.append(join(own, name, outcome.losses, ep, experts))
