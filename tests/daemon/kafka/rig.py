@@ -16,6 +16,7 @@ from jitterscope.collectors.files import load
 from jitterscope.daemon.kafka.sender import KafkaSender
 from jitterscope.events.capture import batches
 from jitterscope.events.kinds import Kind
+from jitterscope.processors.settings import Settings
 from tests.command import COMMAND
 from tests.daemon.kafka.observer import Observer, counters, get, labelled
 from tests.daemon.kafka.reading import messages
@@ -24,6 +25,8 @@ from tests.jobs import write_table
 
 PARTITIONS = 4
 PATIENCE_S = 240
+KEPT_S = Settings().forget_ns / 1e9 - 120
+"""For at least this long after its last batch, a job has series. The workers' clock may be behind."""
 
 
 @dataclass
@@ -84,6 +87,7 @@ class Rig:
         """Jobs that have been sent whole."""
         self.poisons = 0
         self._kernels, self._sent = Counter(), set()
+        self._sent_at, self._verified = {}, {}
         self._queue, self._failure = queue.Queue(), None
         self.observer = Observer(self.urls)
 
@@ -115,6 +119,7 @@ class Rig:
         """Sends the batches in the background, spread over some time."""
         for batch in some:
             self._queue.put((batch, seconds / len(some)))
+            self._sent_at[batch.source.job] = time.monotonic()
             if (key := (batch.source.key, batch.capture, batch.first)) not in self._sent:
                 self._sent.add(key)
                 self._kernels[batch.source.job, batch.source.rank] += int(
@@ -140,6 +145,7 @@ class Rig:
             until(worker.ready, PATIENCE_S)
         assert all(self._kernels[key] == count for job in self.finished for key, count in job.kernels.items())
         self._settles(self._counts, (dict(self._kernels), self.poisons, {}))
+        self._verified = dict(self._kernels)
         names = {job.name for job in self.finished}
         expected = [
             finding for job in sorted(self.finished, key=lambda job: job.name) for finding in job.findings
@@ -175,7 +181,11 @@ class Rig:
             for labels, value in labelled(scraped, "skipped_total") + labelled(scraped, "losses_total"):
                 if value and labels["reason"] != "duplicate":
                     lost[labels["reason"]] += value
-        return dict(kernels), letters, dict(lost)
+        # The series of a job that ended long ago may be gone. Its counts were checked while it had them.
+        old = {
+            key: n for key, n in self._verified.items() if time.monotonic() - self._sent_at[key[0]] > KEPT_S
+        }
+        return old | dict(kernels), letters, dict(lost)
 
     def _settles(self, look, expected):
         deadline = time.monotonic() + PATIENCE_S
