@@ -8,7 +8,16 @@ from msgspec.structs import replace
 
 from jitterscope.analysis.experts import wording
 from jitterscope.analysis.experts.study import Span
-from jitterscope.analysis.page.charts import Axis, Chart, HeatMap, Lines, Mark, Series, heat_rows
+from jitterscope.analysis.page.charts import (
+    Axis,
+    Chart,
+    HeatMap,
+    Lines,
+    Mark,
+    Series,
+    heat_rows,
+    short_labels,
+)
 from jitterscope.analysis.text import counted
 from jitterscope.events.table import Ints
 from jitterscope.events.text import printable
@@ -26,10 +35,8 @@ def heat_map(
     firsts = np.arange(0, columns, -(-columns // _MOST_COLUMNS))
     most, ends = np.maximum.reduceat(tokens, firsts, axis=1), [*firsts[1:].tolist(), columns]
     names = [printable(str(name)) for name in rows]
-    shown = []
-    for row in heat_rows(
-        most / np.maximum(tokens.mean(1, keepdims=True), 1e-9), distinct_parts(names), _MOST_ROWS
-    ):
+    ratios, shown = most / np.maximum(tokens.mean(1, keepdims=True), 1e-9), []
+    for row in heat_rows(ratios, distinct_parts(names), _MOST_ROWS):
         counts = most[np.broadcast_to(row.which, len(ends)), np.arange(len(ends))].tolist()
         shown.append(replace(row, amounts=[counted(count, "token") for count in counts]))
     plot = HeatMap(
@@ -60,10 +67,7 @@ def distinct_parts(names: list[str]) -> list[str]:
     words = [re.findall(r"\d+|[^\W\d_]+", name) for name in names]
     shared = set.intersection(*(set(filter(str.isalpha, each)) for each in words))
     labels = [".".join(word for word in each if word not in shared) for each in words]
-    for each in (names, labels):
-        if all(0 < len(label) <= 10 for label in each) and len(set(each)) == len(each):
-            return each
-    return [f"#{place}" for place in range(1, len(names) + 1)]
+    return short_labels(names, labels)
 
 
 def over_time(spans: Sequence[Span]) -> list[Chart]:

@@ -33,20 +33,15 @@ def _run(run: Run, tokens: Ints) -> list[Block]:
         "Rank max/mean": run.rank_max_mean,
     }
     tiles = [Tile(label, f"{value:.3f}") for label, value in figures.items()]
-    layers, placed = (
-        [layer.layer for layer in run.layers],
-        f"the {run.ep} ranks hold them in order" * (run.ep > 1),
-    )
+    layers = [layer.layer for layer in run.layers]
+    placed = f"the {run.ep} ranks hold them in order" if run.ep > 1 else ""
+    tables = wording.scan_table(run), wording.hottest_table(run)
     blocks: list[Block] = [
         Heading(wording.title(run), wording.extent(run), tiles),
         Card("", _TONES[run.band], [run.band], wording.verdict(run), wording.remedy(run)),
         charts.heat_map("Tokens by layer and expert", placed, tokens, layers, "layer", "expert", run.ep),
         *(charts.over_time(run.over_time) if run.steps > 1 else []),
-        *(
-            Table.of(one, half=True)
-            for one in (wording.scan_table(run), wording.hottest_table(run))
-            if one.rows
-        ),
+        *(Table.of(one, half=True) for one in tables if one.rows),
     ]
     if run.dispatch:
         sent = np.array(run.dispatch.tokens)

@@ -43,9 +43,8 @@ def _dispatch(dispatch: Dispatch) -> Table:
     sent = dict(zip(dispatch.senders, dispatch.tokens, strict=True))
     if max(len(sent), len(dispatch.tokens[0])) <= _MOST_ROWS:
         columns = ["from rank", *(f"to {rank}" for rank in range(len(dispatch.tokens[0])))]
-        return Table(
-            "Dispatch, in tokens", columns, [[str(s), *(f"{n:,}" for n in row)] for s, row in sent.items()]
-        )
+        rows = [[str(sender), *(f"{n:,}" for n in row)] for sender, row in sent.items()]
+        return Table("Dispatch, in tokens", columns, rows)
     pairs = sorted((-n, sender, rank) for sender, row in sent.items() for rank, n in enumerate(row))
     rows = [[str(sender), str(rank), f"{-n:,}"] for n, sender, rank in pairs[:_MOST_ROWS]]
     return Table("Busiest pairs of the dispatch", ["from rank", "to rank", "tokens"], rows)

@@ -135,13 +135,9 @@ def band(expert_gini: float) -> str:
     ('resilient', 'intermediate', 'concentrated')
     """
     expert_gini = round(expert_gini, 9)
-    return (
-        "resilient"
-        if expert_gini <= RESILIENT
-        else "concentrated"
-        if expert_gini >= CONCENTRATED
-        else "intermediate"
-    )
+    if expert_gini <= RESILIENT:
+        return "resilient"
+    return "concentrated" if expert_gini >= CONCENTRATED else "intermediate"
 
 
 def _ep(routing: Routing, asked: int | None) -> int:
@@ -193,6 +189,7 @@ def _run(routing: Routing, ep: int, mock: bool) -> Run:
     cells = (divmod(cell, experts) for cell in np.argsort(-over_mean, None, "stable")[:_HOTTEST].tolist())
     sizes = {ep, *(size for size in placement.divisors(experts) if 1 < size <= _MOST_SCANNED)}
     scan = {size: placement.size(earlier, later, size) for size in sorted(sizes)}
+    senders = routing.senders.tolist()
     return Run(
         **_named(over_layers(figures)),
         band=band(float(figures[0].mean())),
@@ -214,9 +211,7 @@ def _run(routing: Routing, ep: int, mock: bool) -> Run:
         ],
         scan=list(scan.values()),
         placement=scan[ep],
-        dispatch=Dispatch(routing.senders.tolist(), by_rank(routing.sent, ep).tolist())
-        if len(routing.senders)
-        else None,
+        dispatch=Dispatch(senders, by_rank(routing.sent, ep).tolist()) if senders else None,
     )
 
 
@@ -227,14 +222,8 @@ def _over_time(routing: Routing, ep: int, tokens_per_expert: float) -> list[Span
     spans = []
     for begin, end in pairwise(len(steps) * index // count for index in range(count + 1)):
         tokens = routing.tokens[begin:end].sum(0)
-        spans.append(
-            Span(
-                **_named(over_layers(_figures(tokens, ep))),
-                first_step=steps[begin],
-                last_step=steps[end - 1],
-                chance_gini=_chance_gini(tokens),
-            )
-        )
+        figures, chance = _named(over_layers(_figures(tokens, ep))), _chance_gini(tokens)
+        spans.append(Span(**figures, first_step=steps[begin], last_step=steps[end - 1], chance_gini=chance))
     return spans
 
 

@@ -44,17 +44,13 @@ def remedy(run: Run) -> str:
 
 
 def mock_verdict(one: MockOverReal) -> str:
-    name = printable(f"{one.mock} data" + f" in {one.model}" * bool(one.model))
+    name = printable(f"{one.mock} data in {one.model}" if one.model else f"{one.mock} data")
     ginis = f"Gini {one.mock_gini:.3f}, against {one.real_gini:.3f} on {printable(listed(one.real))}"
     if one.ratio is None:
         return f"The {name} gives {ginis}."
-    how = (
-        "overstates"
-        if one.ratio > _MISLEADING
-        else "understates"
-        if one.ratio < 1 / _MISLEADING
-        else "is near"
-    )
+    how = "overstates" if one.ratio > 1 else "understates"
+    if 1 / _MISLEADING <= one.ratio <= _MISLEADING:
+        how = "is near"
     return f"The {name} {how} the real imbalance: {one.ratio:.2f} times ({ginis})."
 
 
@@ -67,15 +63,12 @@ def runs_table(study: Study) -> Table:
 
 
 def scan_table(run: Run) -> Table:
-    rows = [
-        [str(size.ep), f"{size.rank_max_mean:.2f}", f"{size.hindsight_max_mean:.2f}"]
-        + (
-            ["-"] * 3
-            if size.gain is None
-            else [f"{size.later_max_mean:.2f}", f"{size.placed_max_mean:.2f}", f"{size.gain:.0%}"]
-        )
-        for size in run.scan
-    ]
+    rows = []
+    for size in run.scan:
+        later = ["-"] * 3
+        if size.gain is not None:
+            later = [f"{size.later_max_mean:.2f}", f"{size.placed_max_mean:.2f}", f"{size.gain:.0%}"]
+        rows.append([str(size.ep), f"{size.rank_max_mean:.2f}", f"{size.hindsight_max_mean:.2f}", *later])
     columns = ["ranks", "as laid out", "in hindsight", "later steps", "placed by earlier", "gain"]
     return Table("Rank max/mean by expert-parallel size", columns, rows)
 

@@ -1,7 +1,6 @@
 """From measurements to a model, with its cross-validated error."""
 
 import re
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from jitterscope.analysis.frequency.model import (
 )
 from jitterscope.analysis.frequency.solve import solve
 from jitterscope.analysis.frequency.table import Measurements
+from jitterscope.collectors.reading.timeline import groups
 from jitterscope.events.errors import InputError
 from jitterscope.events.table import Floats
 from jitterscope.events.text import listed
@@ -39,7 +39,7 @@ def fit(rows: Measurements) -> tuple[Model, list[str]]:
             f"layers, or of {_MOST_CELLS:,} layers times settings"
         )
     medians = np.full((len(names) + 1, len(settings), 3), np.nan)
-    for cell, own in _groups((layer + 1) * len(settings) + place):
+    for cell, own in groups((layer + 1) * len(settings) + place):
         medians.reshape(-1, 3)[cell] = [_median(column) for column in rows.times_ms[own].T]
     whole_ms, layers_ms = medians[0, :, 0], medians[1:] if names else medians
     for name, count in zip(names, np.isfinite(layers_ms).any(2).sum(1), strict=False):
@@ -71,8 +71,9 @@ def fit(rows: Measurements) -> tuple[Model, list[str]]:
             f"the other settings predict {phrase(named(settings[errors.argmax()]))} {errors.max():.0%} off; "
             "measure it again, or more settings near it"
         )
-    points = []
-    for index, own in _groups(place):
+    points, every = [], np.arange(len(place))
+    for index, group in groups(place):
+        own = every[group]
         # If no whole inference was timed, take the latency tail from the longest layer.
         longest = own[np.nan_to_num(rows.times_ms[own, 0]).argmax()]
         timed = own[layer[own] == (-1 if layer[own].min() < 0 else layer[longest])]
@@ -105,10 +106,8 @@ def _check(settings: Floats) -> list[str]:
             f"{'is' if len(settings) == 1 else 'are'} {len(settings)} ({seen}); `jitterscope frequency plan` "
             "lists the settings worth measuring"
         )
-    if len(axes) > 1:
-        together = np.linalg.eigvalsh(np.corrcoef(np.log1p(settings[:, varies]).T))[0] < 0.02
-        if together:
-            return [f"{listed(axes)} rise and fall together, so their effects cannot be told apart"]
+    if len(axes) > 1 and np.linalg.eigvalsh(np.corrcoef(np.log1p(settings[:, varies]).T))[0] < 0.02:
+        return [f"{listed(axes)} rise and fall together, so their effects cannot be told apart"]
     return []
 
 
@@ -129,9 +128,8 @@ def _repeats_the_whole(layers_ms: Floats) -> bool:
     """Whether the rows of layers carry the latency of the whole inference, and not their own."""
     latency = layers_ms[..., 0]
     longest_sum = np.nansum(layers_ms[..., 1:], axis=0).max(1)
-    return len(latency) > 1 and bool(
-        (latency == latency[0]).all() and (latency[0] >= 0.8 * longest_sum).all()
-    )
+    repeated = len(latency) > 1 and (latency == latency[0]).all()
+    return bool(repeated and (latency[0] >= 0.8 * longest_sum).all())
 
 
 def _implied_ms(law: Law, settings: Floats, layers_ms: Floats) -> Floats:
@@ -150,8 +148,8 @@ def _cross_validate(
     # Large fits are slow, so start from the full fit. With so much data the start hardly matters.
     near = law if len(law.layers) > 4 or len(settings) > 200 else None
     fold = np.random.default_rng(0).permutation(len(settings)) % (5 if near else _MOST_FOLDS)
-    for _, out in _groups(fold):
-        kept = np.delete(np.arange(len(settings)), out)
+    for number in np.unique(fold):
+        out, kept = fold == number, fold != number
         other = solve(settings[kept], layers_ms[:, kept], whole_ms[kept], law.reference, near)
         by_law = other.times_ms(settings)[:, 0]
         misfit = Misfit(settings[kept], np.log(latency_ms / by_law)[kept])
@@ -162,22 +160,10 @@ def _cross_validate(
 def _point(setting: Floats, latency_ms: float, samples_ms: Floats, power_w: Floats) -> Point:
     samples_ms = samples_ms[np.isfinite(samples_ms)] if np.isfinite(samples_ms).any() else np.ones(1)
     tail = np.quantile(samples_ms, 1 - np.array(TAIL_SHARES), method="higher") / np.median(samples_ms)
-    watts = _median(power_w)
-    return Point(
-        named(setting),
-        len(samples_ms),
-        float(latency_ms),
-        watts if watts > 0 else None,
-        tail.round(5).tolist(),
-    )
+    watts = median if (median := _median(power_w)) > 0 else None
+    return Point(named(setting), len(samples_ms), float(latency_ms), watts, tail.round(5).tolist())
 
 
 def _median(values: Floats) -> float:
     known = values[np.isfinite(values)]
     return float(np.median(known) if len(known) > 1 else known[0]) if len(known) else np.nan
-
-
-def _groups(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    order = np.argsort(keys, kind="stable")
-    found, first = np.unique(keys[order], return_index=True)
-    return zip(found.tolist(), np.split(order, first[1:]), strict=True)

@@ -91,6 +91,9 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     def settings(self) -> Floats:
         return np.array([row(point.setting) for point in self.points])
 
+    def latencies_ms(self) -> Floats:
+        return np.array([point.latency_ms for point in self.points])
+
     def levels(self) -> dict[str, list[float]]:
         """The values that were measured of each axis, rising."""
         axes = [axis for axis in AXES if axis in self.points[0].setting]
@@ -100,9 +103,8 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
         return [axis for axis, values in self.levels().items() if len(values) > 1]
 
     def law(self) -> law.Law:
-        return law.Law(
-            self.settings().max(0), np.array([each.numbers() for each in self.layers]), self.rest_ms
-        )
+        layers = np.array([each.numbers() for each in self.layers])
+        return law.Law(self.settings().max(0), layers, self.rest_ms)
 
     def to_json(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"

@@ -72,7 +72,7 @@ class Choices:
         )
         found = predictor.at(filled)
         # Where the measured latency is above the prediction, use the measured one.
-        medians_ms = np.array([point.latency_ms for point in model.points])
+        medians_ms = model.latencies_ms()
         margin *= np.where(measured_at >= 0, np.maximum(medians_ms[measured_at] / found.latency_ms, 1), 1)
         power_w = _power_w(model, filled, measured_at)
         clocks = np.nansum(filled[:, :CONTEXT] / points.max(0)[:CONTEXT], axis=1)
@@ -104,7 +104,7 @@ def thin_tail(model: Model, budget: float) -> list[str]:
         f"a miss budget of {budget * 100:g}% takes {np.ceil(1 / budget):,.0f} samples a setting to measure, "
         f"and the model has {samples:,}, so its margin may be too small"
     )
-    return [text] * (samples * budget < 1)
+    return [text] if samples * budget < 1 else []
 
 
 def _measured_indices(settings: Floats, points: Floats) -> np.ndarray:

@@ -41,7 +41,7 @@ def picture(predictor: Predictor) -> "Figure":
     from matplotlib.figure import Figure
 
     model = predictor.model
-    points, latency_ms = model.settings(), np.array([point.latency_ms for point in model.points])
+    points, latency_ms = model.settings(), model.latencies_ms()
     varying = [axis for axis in _BY_INTEREST if AXES[axis] in model.varying()]
     shown, held = varying[:2], varying[2:]
     others, counts = np.unique(points[:, held], axis=0, return_counts=True)
@@ -53,16 +53,10 @@ def picture(predictor: Predictor) -> "Figure":
     rest = phrase(named(np.where(np.isin(range(4), shown), np.nan, centre)))
     error = f"cross-validated error {model.cross_validated_error.mean:.1%}"
     figure.suptitle(f"Predicted latency{' at ' * bool(rest)}{rest} ({error})")
-    _curves(
-        figure.add_subplot(1, len(shown), len(shown)),
-        predictor,
-        centre,
-        shown,
-        points[here],
-        latency_ms[here],
-    )
+    what = predictor, centre, shown, points[here], latency_ms[here]
+    _curves(figure.add_subplot(1, len(shown), len(shown)), *what)
     if len(shown) == 2:
-        _surface(figure.add_subplot(1, 2, 1), predictor, centre, shown, points[here], latency_ms[here])
+        _surface(figure.add_subplot(1, 2, 1), *what)
     return figure
 
 
@@ -82,11 +76,10 @@ def _curves(
         found = predictor.at(settings)
         label = phrase({AXES[last]: level}) if first != last else "predicted"
         (line,) = chart.plot(settings[:, first], found.latency_ms, label=label)
-        chart.fill_between(
-            settings[:, first], found.low_ms, found.high_ms, color=line.get_color(), alpha=0.15
-        )
+        colour = line.get_color()
+        chart.fill_between(settings[:, first], found.low_ms, found.high_ms, color=colour, alpha=0.15)
         own = (points[:, last] == level) | (first == last)
-        chart.plot(points[own, first], latency_ms[own], "o", color=line.get_color(), markeredgecolor="black")
+        chart.plot(points[own, first], latency_ms[own], "o", color=colour, markeredgecolor="black")
     chart.set(xlabel=_TITLES[first], ylabel="Latency (ms)", title="Measured points, and 95% intervals")
     chart.set_ylim(bottom=0)
     chart.legend(frameon=False)
@@ -101,9 +94,8 @@ def _surface(
     surface = predictor.at(settings).latency_ms.reshape(across.shape)
     filled = chart.contourf(across, up, surface, 14, cmap="viridis_r")
     chart.figure.colorbar(filled, ax=chart, label="Latency (ms)")
-    chart.scatter(
-        points[:, shown[0]], points[:, shown[1]], c="white", edgecolors="black", clip_on=False, zorder=3
-    )
+    x, y = points[:, shown].T
+    chart.scatter(x, y, c="white", edgecolors="black", clip_on=False, zorder=3)
     chart.set(xlabel=_TITLES[shown[0]], ylabel=_TITLES[shown[1]], title="The surface, and measured medians")
     if len(points) <= _MOST_LABELS:
         _label(chart, points[:, shown], latency_ms)

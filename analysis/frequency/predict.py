@@ -43,8 +43,7 @@ class Prediction:
 class Predictor:
     def __init__(self, model: Model) -> None:
         self.model, self._law, measured = model, model.law(), model.settings()
-        latency_ms = np.array([point.latency_ms for point in model.points])
-        self._misfit = Misfit(measured, np.log(latency_ms / self._law.times_ms(measured)[:, 0]))
+        self._misfit = Misfit(measured, np.log(model.latencies_ms() / self._law.times_ms(measured)[:, 0]))
         least = _LEAST_BETWEEN_ENDS if 2 in map(len, model.levels().values()) else _LEAST_ERROR
         self._spread = stdtrit(len(measured) - 1, 0.975) * max(model.cross_validated_error.rms, least)
         self._varies = measured.max(0) > measured.min(0)
@@ -92,7 +91,5 @@ def _hull(points: Floats) -> Floats:
     if len(axes) == 1:
         return box
     # Qhull's joggle lets the points lie on a line or a plane, as they do when clocks move together.
-    faces: Floats = np.unique(
-        np.vstack([box, ConvexHull(points, qhull_options="QJ").equations.round(5)]), axis=0
-    )
-    return faces
+    faces = ConvexHull(points, qhull_options="QJ").equations.round(5)
+    return np.unique(np.vstack([box, faces]), axis=0)

@@ -17,7 +17,7 @@ from jitterscope.analysis.text import counted
 from jitterscope.events.errors import InputError
 from jitterscope.events.text import listed, printable
 
-_ADDED = ("predicted_ms", "low_ms", "high_ms", "extrapolated")
+_FORMULA = re.compile(r"[=@]|[-+](?![0-9.,e+-]*$)")
 _PARTS = ("predicted_host_ms", "predicted_gpu_ms", "predicted_bubble_ms")
 
 
@@ -25,8 +25,7 @@ def as_csv(rows: Iterable[Iterable[str]]) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
-        ["'" * bool(re.match(r"[=@]|[-+](?![0-9.,e+-]*$)", cell)) + printable(cell) for cell in row]
-        for row in rows
+        [("'" if _FORMULA.match(cell) else "") + printable(cell) for cell in row] for row in rows
     )
     return text.getvalue()
 
@@ -38,13 +37,9 @@ def fitted(model: Model) -> str:
         f"  {axis}: " + " to ".join(map(number, sorted({values[0], values[-1]})))
         for axis, values in model.levels().items()
     ]
-    return "\n".join(
-        [
-            f"Fitted {layers} on {counted(len(model.points), 'setting')} ({counted(samples, 'sample')}), over",
-            *ranges,
-            f"Cross-validated error: {error.mean:.1%} in the mean, {error.worst:.1%} at worst.",
-        ]
-    )
+    head = f"Fitted {layers} on {counted(len(model.points), 'setting')} ({counted(samples, 'sample')}), over"
+    foot = f"Cross-validated error: {error.mean:.1%} in the mean, {error.worst:.1%} at worst."
+    return "\n".join([head, *ranges, foot])
 
 
 def predictions(predictor: Predictor, table: Table, path: Path, parts: bool) -> tuple[str, list[str]]:
@@ -76,19 +71,17 @@ def predictions(predictor: Predictor, table: Table, path: Path, parts: bool) -> 
     def figures(values: np.ndarray) -> list[str]:
         return [f"{value:.6g}" for value in values.tolist()]
 
-    flags = ["true" if flag else "false" for flag in found.extrapolated]
-    added = dict(
-        zip(_ADDED, [*map(figures, (found.latency_ms, found.low_ms, found.high_ms)), flags], strict=True)
-    )
+    times = {"predicted_ms": found.latency_ms, "low_ms": found.low_ms, "high_ms": found.high_ms}
+    added = {title: figures(values) for title, values in times.items()}
+    added["extrapolated"] = ["true" if flag else "false" for flag in found.extrapolated]
     added |= dict(zip(_PARTS, map(figures, found.parts_ms.T), strict=True)) if parts else {}
     columns = table.cells | {title: np.where(usable, cells, "").tolist() for title, cells in added.items()}
     return as_csv([list(columns), *zip(*columns.values(), strict=True)]), table.warnings + warnings
 
 
 def _needs(model: Model, by_layer: bool) -> str:
-    return (
-        f"a positive number for {listed(model.varying())}" + ", and no layer that the model lacks" * by_layer
-    )
+    needs = f"a positive number for {listed(model.varying())}"
+    return f"{needs}, and no layer that the model lacks" if by_layer else needs
 
 
 def settings_csv(settings: Sequence[dict[str, float]]) -> str:

@@ -43,12 +43,8 @@ def solve(
     """`layers_ms` has latency, host and GPU time by layer and setting. `near` is a fit to start from."""
     levels = np.array([len(np.unique(column)) for column in settings.T])
     scale = factors(settings, reference)
-    layers = np.array(
-        [
-            _fit_layer(scale, times, levels, near.layers[i] if near else None)
-            for i, times in enumerate(layers_ms)
-        ]
-    )
+    starts = near.layers if near else [None] * len(layers_ms)
+    layers = np.array([_fit_layer(scale, ms, levels, at) for ms, at in zip(layers_ms, starts, strict=True)])
     known = np.isfinite(whole_ms)
     if not known.any() or (len(layers) == 1 and np.isnan(layers_ms[..., 1:]).all()):
         return Law(reference, layers, 0.0)
@@ -73,9 +69,8 @@ def _fit_layer(scale: Floats, times_ms: Floats, levels: np.ndarray, near: Floats
 
     def fitted(with_host: bool) -> tuple[Floats, float]:
         centre, width, upper = _prior(levels, with_host)
-        starts = (
-            [near / units] if near is not None else _starts(centre, with_host and not (has_host or has_gpu))
-        )
+        host_unknown = with_host and not (has_host or has_gpu)
+        starts = _starts(centre, host_unknown) if near is None else [near / units]
         parameters, cost = _minimise(errors, starts, centre, width, upper)
         return parameters * units, cost
 
@@ -98,11 +93,8 @@ def _prior(levels: np.ndarray, with_host: bool) -> tuple[Floats, Floats, Floats]
         # A constant clock still adds time, but its narrower prior demands more evidence.
         width[terms] = powers * (3 if levels[clock] > 1 or clock == CPU else 0.7)
     width[[GPU_FIXED, HOST_FIXED]] = 1, levels[CPU] > 1
-    centre[LOG_SHARPNESS], width[LOG_SHARPNESS], upper[LOG_SHARPNESS] = (
-        np.log(2.5),
-        2,
-        np.log(_MOST_SHARPNESS),
-    )
+    centre[LOG_SHARPNESS], width[LOG_SHARPNESS] = np.log(2.5), 2
+    upper[LOG_SHARPNESS] = np.log(_MOST_SHARPNESS)
     centre[OVERLAP], width[OVERLAP], upper[OVERLAP] = 0.8, 1, 1
     if not with_host:
         width[HOST] = width[[HOST_FIXED, OVERLAP]] = 0

@@ -62,7 +62,7 @@ class Table:
             raise InputError(f"{path}: " + (f"every row lacks {lacking}" if len(kept) else "it has no rows"))
         skipped = [f"{path}: skipped {(~kept).sum():,} of {counted(len(kept), 'row')} for lack of {lacking}"]
         rows = Measurements(*(column[kept] for column in vars(self.rows).values()))
-        return rows, self.warnings + skipped * (not kept.all())
+        return rows, self.warnings if kept.all() else self.warnings + skipped
 
 
 def _fits(columns: Collection[str]) -> bool:

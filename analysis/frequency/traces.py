@@ -40,10 +40,8 @@ def measurements(recording: Recording, settings: Settings, where: str) -> tuple[
         raise InputError(f"{where}: no {_LEAST_STEPS} of its steps ran at the same clocks; lock the clocks")
     left = f"{where}: left out {(~kept).sum():,} of {counted(len(kept), 'step')}, whose clocks were changing or unknown"
     layer = np.full(kept.sum(), "", object)
-    return (
-        Measurements(clocks[kept], layer, times_ms[kept], figures[kept, StepField.POWER_W]),
-        [left] * (not kept.all()),
-    )
+    rows = Measurements(clocks[kept], layer, times_ms[kept], figures[kept, StepField.POWER_W])
+    return rows, [] if kept.all() else [left]
 
 
 def _times_ms(figures: Floats, paced: bool) -> Floats:

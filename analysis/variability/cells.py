@@ -1,7 +1,6 @@
 """A part of a table of runs, parsed like every other table, with a fast path for plain numbers."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jitterscope.collectors.reading import arrow, numbers
-from jitterscope.collectors.reading.delimited import Header, column_key, read_cells
+from jitterscope.collectors.reading.delimited import column_key
 from jitterscope.collectors.reading.file import HEAD_BYTES, TraceFile
 from jitterscope.collectors.reading.sheet import Sheet
 from jitterscope.events.errors import InputError
@@ -31,14 +30,6 @@ class Excerpt(TraceFile):
 
 
 class Cells(Sheet):
-    @classmethod
-    def of_text(cls, file: Excerpt, header: Header) -> "Cells":
-        return cls(file, read_cells(file, replace(header, line=0)), header.columns, header.delimiter)
-
-    @classmethod
-    def of_batch(cls, file: TraceFile, batch: pa.RecordBatch) -> "Cells":
-        return cls(file, pa.Table.from_batches([batch]), [*map(column_key, batch.schema.names)], "")
-
     def numbers(self, column: str) -> Floats:
         """NaN where there is no finite number."""
         cells = self._cells(column)

@@ -47,17 +47,8 @@ def explain(
     shuffled = np.argsort(shuffled_id, kind="stable")
     tested = np.sort(shuffled[:_TEST_ROWS])
     _add_direct_edges(graph, rows[tested], shuffled_id[tested] % _TEST_FOLDS, workers)
-    weigh = partial(
-        _weigh,
-        graph,
-        rows,
-        shuffled_id % FOLDS,
-        cluster,
-        rows[shuffled[:_COMMON_ROWS]],
-        pages,
-        workers,
-        progress,
-    )
+    fold, common = shuffled_id % FOLDS, rows[shuffled[:_COMMON_ROWS]]
+    weigh = partial(_weigh, graph, rows, fold, cluster, common, pages, workers, progress)
     found, fit = weigh()
     # These drivers improved the fit only as proxies: holding them fixed changes nothing. Remove them.
     while proxies := [
@@ -126,14 +117,12 @@ def _row_ids(rows: Floats) -> Ints:
     """Equal rows share a number, and so a fold: a fit must not be tested on a copy of a training row."""
     mixed = np.zeros(len(rows), np.uint64)
     for column in rows.T:
-        mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15) + column.copy().view(
-            np.uint64
-        )
+        bits = column.copy().view(np.uint64)
+        mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15) + bits
     distinct, row_id = np.unique(mixed, return_inverse=True)
     # With few distinct values, equal rows are coincidences and not copies.
-    return (
-        row_id if len(distinct) > len(rows) / 4 and len(np.unique(rows[:, 0])) > 20 else np.arange(len(rows))
-    )
+    varied = len(distinct) > len(rows) / 4 and len(np.unique(rows[:, 0])) > 20
+    return row_id if varied else np.arange(len(rows))
 
 
 def _add_direct_edges(graph: Graph, rows: Floats, fold: Ints, workers: Workers) -> None:

@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from jitterscope.analysis.variability import boosting, inputs
 from jitterscope.analysis.variability.dataset import Question
 from jitterscope.analysis.variability.graph import parse_edges
@@ -112,7 +110,7 @@ def _conclude(studies: list[Study], model: Modeller) -> Variability:
     parts = [study.part(model) for study in studies]
     whole = parts[0] if len(parts) == 1 else together(studies, model)
     return Variability(
-        **{field.name: getattr(whole, field.name) for field in msgspec.structs.fields(Explanation)},
+        **{field: getattr(whole, field) for field in Explanation.__struct_fields__},
         target=first.columns[0],
         rows=sum(part.rows for part in parts),
         outliers=[outlier for part in parts for outlier in part.outliers],

@@ -29,10 +29,9 @@ def datasets(
     """One at a time, so that only one trace is ever in memory."""
     groups = _groups(list(dict.fromkeys(paths)))
     found = [_tables(group, question) for group in groups]
-    if any(tables for tables, _ in found) and not all(tables for tables, _ in found):
-        table, trace = (
-            next(g[0] for g, f in zip(groups, found, strict=True) if bool(f[0]) is t) for t in (True, False)
-        )
+    table = next((group[0] for group, (tables, _) in zip(groups, found, strict=True) if tables), None)
+    trace = next((group[0] for group, (tables, _) in zip(groups, found, strict=True) if not tables), None)
+    if table and trace:
         raise InputError(f"{table} is a table of runs, and {trace} is not; give traces or tables, not both")
     for name, group, (tables, others) in zip(_names(groups), groups, found, strict=True):
         where = listed([str(path) for path in group], 3)

@@ -9,21 +9,13 @@ from jitterscope.collectors.reading.timeline import groups
 from jitterscope.events.kinds import Kind
 from jitterscope.events.table import NO_TIME, Events, Floats, Ints
 
-CONTEXT = (
-    "gap_ns",
-    "stall_ns",
-    "copied_bytes",
-    "launch_delay_ns",
-    "kernel_overlap",
-    "comm_overlap",
-    "copy_overlap",
-)
 TELEMETRY = ("sm_mhz", "mem_mhz", "temperature_c", "power_w", "processes")
 _OVERLAPS = {
     "kernel_overlap": (Kind.COMPUTE, Kind.GRAPH),
     "comm_overlap": (Kind.COLLECTIVE, Kind.P2P),
     "copy_overlap": (Kind.COPY,),
 }
+CONTEXT = ("gap_ns", "stall_ns", "copied_bytes", "launch_delay_ns", *_OVERLAPS)
 
 
 @dataclass(frozen=True)
@@ -39,7 +31,7 @@ class Surroundings:
 class Context:
     def __init__(self, work: Events, events: Events) -> None:
         self._work, self._latest_end_ns = work, np.maximum.accumulate(work.end_ns)
-        ends = np.where(np.isin(work.kind, _OVERLAPS["kernel_overlap"]), work.end_ns, NO_TIME)
+        ends = np.where(work.are(*_OVERLAPS["kernel_overlap"]), work.end_ns, NO_TIME)
         free_ns = np.maximum.accumulate(np.append(NO_TIME, ends[:-1]))
         self._free_ns = np.where(free_ns == NO_TIME, work.start_ns[0], free_ns)
         samples = events[events.kind == Kind.SAMPLE]
@@ -79,13 +71,12 @@ def join(kernels: Events, usual_ns: Floats, around: Surroundings) -> dict[str, F
     }
     # Use the usual duration: with its own, a slow kernel would overlap more work just by being slow.
     window_ns = np.maximum(usual_ns, 1).astype(np.int64)
+    end_ns = start_ns + window_ns
     for column, kinds in _OVERLAPS.items():
-        others = work[np.isin(work.kind, kinds)]
-        busy_ns = _busy_ns(others, start_ns, start_ns + window_ns)
+        others = work[work.are(*kinds)]
+        busy_ns = _busy_ns(others, start_ns, end_ns)
         for stream, own in groups(kernels.stream):
-            busy_ns[own] -= _busy_ns(
-                others[others.stream == stream], start_ns[own], (start_ns + window_ns)[own]
-            )
+            busy_ns[own] -= _busy_ns(others[others.stream == stream], start_ns[own], end_ns[own])
         found[column] = busy_ns / window_ns
     for gauge in TELEMETRY:
         found[gauge] = _nearest(*around.readings.get(gauge, (start_ns[:0], start_ns[:0])), start_ns)

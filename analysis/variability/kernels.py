@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from jitterscope.analysis.text import place
+from jitterscope.analysis.text import rank_and_place
 from jitterscope.analysis.variability import joins
 from jitterscope.analysis.variability.additive import Additive
 from jitterscope.analysis.variability.dataset import (
@@ -26,7 +26,7 @@ from jitterscope.collectors.reading.skips import Losses
 from jitterscope.events.capture import Capture
 from jitterscope.events.errors import InputError
 from jitterscope.events.kinds import Kind
-from jitterscope.events.source import Source, SourceKey
+from jitterscope.events.source import SourceKey
 from jitterscope.events.table import Events, Floats, Ints
 
 TARGET = "deviation"
@@ -57,7 +57,7 @@ class KernelsPiece:
 
     def pages(self) -> Iterator[Page]:
         kernels, (calls, mean_ns, mean_log) = self.kernels, self.usual
-        comm = np.isin(kernels.kind, (Kind.COLLECTIVE, Kind.P2P))
+        comm = kernels.are(Kind.COLLECTIVE, Kind.P2P)
         kept = ~comm & (calls > 1)
         deviation = np.log(kernels.duration_ns + _RESOLUTION_NS) - mean_log
         found = joins.join(kernels, np.exp(mean_log) - _RESOLUTION_NS, self.around) | {
@@ -99,18 +99,17 @@ def dataset(name: str, where: str, recording: Recording, question: Question) -> 
     sums = np.zeros((3, len(keys)))
     for capture, shape in zip(captures, shapes, strict=True):
         duration = capture.events.duration_ns[_is_kernel(capture.events)]
-        sums += [
-            np.bincount(shape, each, len(keys))
-            for each in (None, duration, np.log(duration + _RESOLUTION_NS))
-        ]
+        weights = None, duration, np.log(duration + _RESOLUTION_NS)
+        sums += [np.bincount(shape, each, len(keys)) for each in weights]
     sums[1:] /= sums[0]
     origins, span_ns = _end_to_end(captures)
     losses = Losses(Counter(recording.skipped), list(recording.warnings))
     made = Dataset(name, where, columns, "rank", int(sums[0].sum()), [], losses, None, list(keys), span_ns)
-    gpus = _gpu_names([capture.source for capture in captures])
+    sources = [capture.source for capture in captures]
+    gpus = {source.key: rank_and_place(source.rank, source.host, source.gpu) for source in sources}
     numbers = {key: number for number, key in enumerate(gpus)}
     for capture, shape, origin_ns in zip(captures, shapes, origins, strict=True):
-        gpu, work = gpus[capture.source.key], capture.events[capture.events.kind <= Kind.GRAPH]
+        gpu, work = gpus[capture.source.key], capture.events[capture.events.are_work]
         work = msgspec.structs.replace(work, names=())  # or each piece would carry them to its worker
         number = numbers[capture.source.key]
         context, rows = joins.Context(work, capture.events), np.flatnonzero(_is_kernel(work))
@@ -136,7 +135,7 @@ def device_offsets(columns: Sequence[str], rows: Floats, gpus: int) -> Floats:
 
 
 def _is_kernel(events: Events) -> np.ndarray:
-    return np.asarray((events.kind <= Kind.P2P) | (events.kind == Kind.GRAPH))
+    return events.are_kernels | events.are(Kind.GRAPH)
 
 
 def _shapes(capture: Capture, keys: dict[ShapeKey, int]) -> Ints:
@@ -165,14 +164,6 @@ def _end_to_end(captures: Sequence[Capture]) -> tuple[list[int], int]:
         origins.append(int(start_ns[0]) - elapsed[capture.source.key])
         elapsed[capture.source.key] += int(start_ns[-1] - start_ns[0]) + 1
     return origins, max(elapsed.values(), default=1)
-
-
-def _gpu_names(sources: Sequence[Source]) -> dict[SourceKey, str]:
-    def name(source: Source) -> str:
-        where = place(source.host, source.gpu)
-        return f"rank {source.rank}" + f" ({where})" * bool(where)
-
-    return {source.key: name(source) for source in sources}
 
 
 def _within_shape(values: Floats, shape: Ints) -> Floats:

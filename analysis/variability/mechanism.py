@@ -67,12 +67,8 @@ class Mechanism:
         some = np.concatenate(few)
         plain = cls(parents, Additive.fit(some[:, parents], some[:, node]), count)
         scale = float(np.std(some[:, node] - plain.predict(some)))
-        if (
-            not parents
-            or count < _LEAST_TO_BOOST
-            or scale <= 1e-4 * some[:, node].std()
-            or not boosting.device()
-        ):
+        exact = scale <= 1e-4 * some[:, node].std()
+        if not parents or count < _LEAST_TO_BOOST or exact or not boosting.device():
             return plain
 
         def batch(page: Floats) -> boosting.Batch:

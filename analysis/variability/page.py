@@ -18,7 +18,7 @@ _LEGEND = (
 
 
 def page(result: Result, lines: Sequence[Lines]) -> str:
-    parts, what = result.traces, wording.subject(result.target, result.traces[0])
+    parts = result.traces
     names, several = listed([part.name for part in parts]), len(parts) > 1
     columns = [_column(part, own, result.target, several) for part, own in zip(parts, lines, strict=True)]
     # Row by row, so that the same section of every trace is at one height.
@@ -33,7 +33,7 @@ def page(result: Result, lines: Sequence[Lines]) -> str:
     scope = f"{len(parts)} together, {result.rows:,} rows" if several else wording.scope(parts[0])
     remarks = "".join(f"<li>{text(line)}</li>" for line in [*result.warnings, *result.notes * several])
     body = f"""<header><p class="dim">jitterscope variability · {text(names)} · {text(scope)}</p>
-<h1>{text(wording.headline(result, what))}</h1></header>
+<h1>{text(wording.headline(result, result.target, parts[0]))}</h1></header>
 {f'<h2 class="all">All together</h2><div class="grid single">{pooled}</div>' * bool(pooled)}
 <main class="grid {"abreast" if several else "single"}" style="--traces:{len(parts)}">{"".join(cells)}</main>
 {f'<ul class="dim">{remarks}</ul>' * bool(remarks)}"""
@@ -42,11 +42,10 @@ def page(result: Result, lines: Sequence[Lines]) -> str:
 
 
 def _column(part: Part, lines: Lines, target: str, several: bool) -> dict[str, str]:
-    headline = wording.headline(part, wording.subject(target, part))
+    headline, scope = text(wording.headline(part, target, part)), text(wording.scope(part))
     over_time = len(part.shards) > 1 and part.rows > 0
     return {
-        "name": f'<h2>{text(part.name)}</h2><p>{text(headline)}</p><p class="dim">{text(wording.scope(part))}</p>'
-        * several,
+        "name": f'<h2>{text(part.name)}</h2><p>{headline}</p><p class="dim">{scope}</p>' if several else "",
         **_explanation(part, target),
         "lines": _chart(lines),
         "gpus": _gpus(part, target),
@@ -59,14 +58,11 @@ def _column(part: Part, lines: Lines, target: str, several: bool) -> dict[str, s
 def _explanation(found: Explanation, target: str) -> dict[str, str]:
     if found.unexplained is None:
         return {"drivers": "", "causes": ""}
-    rows = [
-        [
-            f'<b>{text(each.name)}</b> <span class="dim">{text(wording.how(each))}</span>',
-            _bar(each),
-            *_figures(each),
-        ]
-        for each in found.influences
-    ]
+    rows = []
+    for each in found.influences:
+        name = f'<b>{text(each.name)}</b> <span class="dim">{text(wording.how(each))}</span>'
+        interval = f'<span class="dim">{wording.interval(each)}</span>'
+        rows.append([name, _bar(each), wording.percent(each.weight), interval])
     rest = f'<div class="bar"><i class="rest" style="width:{found.unexplained:.1%}"></i></div>'
     rows.append(['<span class="dim">unexplained</span>', rest, wording.percent(found.unexplained), ""])
     effects = f" Effects, and so no drivers: {text(listed(found.effects))}." * bool(found.effects)
@@ -76,10 +72,6 @@ def _explanation(found: Explanation, target: str) -> dict[str, str]:
         + f'<p class="dim">{wording.INFLUENCE}{effects} {text(wording.fit(found))}</p>',
         "causes": f"<h3>Causal graph</h3>{causal_graph(found, target)}{_LEGEND}",
     }
-
-
-def _figures(influence: Influence) -> list[str]:
-    return [wording.percent(influence.weight), f'<span class="dim">{wording.interval(influence)}</span>']
 
 
 def _bar(influence: Influence) -> str:
@@ -108,22 +100,11 @@ def _chart(lines: Lines) -> str:
 def _shards(part: Part) -> str:
     outliers = {outlier.name for outlier in part.outliers if outlier.kind == "shard"}
     distances = [shard.distance if shard.rows else None for shard in part.shards]
-    chart = charts.Chart(
-        charts.Axis.labelled("", [printable(shard.name) for shard in part.shards]),
-        [
-            charts.Lines(
-                "",
-                "The mean distance from the usual value, in each shard.",
-                "number",
-                [charts.Series("distance", distances, style="filled")],
-            )
-        ],
-        [
-            charts.Mark(at - 0.5, at + 0.5, "outlier", "bad")
-            for at, shard in enumerate(part.shards)
-            if shard.name in outliers
-        ],
-    )
+    axis = charts.Axis.labelled("", [printable(shard.name) for shard in part.shards])
+    series = charts.Series("distance", distances, style="filled")
+    plot = charts.Lines("", "The mean distance from the usual value, in each shard.", "number", [series])
+    marked = [at for at, shard in enumerate(part.shards) if shard.name in outliers]
+    chart = charts.Chart(axis, [plot], [charts.Mark(at - 0.5, at + 0.5, "outlier", "bad") for at in marked])
     return f'<zoom-chart><script type="application/json">{script_data(chart)}</script></zoom-chart>'
 
 
@@ -143,11 +124,8 @@ def _gpus(part: Part, target: str) -> str:
     ]
     cut = f" These are the worst {len(rows)} of {len(part.gpus):,}." * (len(rows) < len(part.gpus))
     more = f'<p class="dim">{"▲ marks an outlier." if slow else "None is an outlier."}{cut}</p>'
-    return (
-        f"<h3>By {text(part.id)}</h3>"
-        + table(["", "rows", f"median {text(target)}", "of usual"], rows)
-        + more
-    )
+    columns = ["", "rows", f"median {text(target)}", "of usual"]
+    return f"<h3>By {text(part.id)}</h3>{table(columns, rows)}{more}"
 
 
 def _shapes(part: Part) -> str:
@@ -161,15 +139,14 @@ def _shapes(part: Part) -> str:
         for shape, name in zip(shapes, wording.shape_names(shapes), strict=True)
     ]
     shown = table(["", *wording.SHAPE_FIGURES], rows)
-    return f"<h3>Shapes with the most spread</h3>{shown}{_outliers(part, 'kernel')}" * bool(rows)
+    return f"<h3>Shapes with the most spread</h3>{shown}{_outliers(part, 'kernel')}" if rows else ""
 
 
 def _outliers(part: Part, kind: str) -> str:
-    found = [outlier for outlier in part.outliers if outlier.kind == kind]
-    first = found[:_MOST_ROWS]
-    items = [
-        f'<li>{text(name)} <span class="dim">{text(each.summary)}</span></li>'
-        for each, name in zip(first, wording.outlier_names(first), strict=True)
-    ]
-    items += [f'<li class="dim">and {len(found) - len(items)} more</li>'] * (len(found) > len(items))
-    return f"<h4>{text(wording.outlier_title(kind, part))}</h4><ul>{''.join(items)}</ul>" * bool(items)
+    first, more = wording.first_outliers(kind, part)
+    items = "".join(
+        f'<li>{text(name)} <span class="dim">{text(one.summary)}</span></li>' for name, one in first
+    )
+    if more:
+        items += f'<li class="dim">and {more} more</li>'
+    return f"<h4>{text(wording.outlier_title(kind, part))}</h4><ul>{items}</ul>" if items else ""

@@ -1,6 +1,5 @@
 """What `variability` finds. These are the fields of its JSON; docs/variability.md describes them."""
 
-from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
@@ -101,15 +100,14 @@ class Part(Explanation, kw_only=True):
     shards: list[Shard]
 
 
-@dataclass(frozen=True)
-class Lines:
+class Lines(msgspec.Struct, frozen=True):
     """The rows that a parallel-coordinates chart draws, worst last."""
 
-    axes: list[str] = field(default_factory=list)
-    values: list[list[float | None]] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
+    axes: list[str] = []
+    values: list[list[float | None]] = []
+    labels: list[str] = []
     worst: int = 0
-    logs: list[str] = field(default_factory=list)
+    logs: list[str] = []
     """The axes that hold the logarithm of a ratio."""
 
 

@@ -9,11 +9,13 @@ import numpy as np
 
 from jitterscope.analysis.variability import names
 from jitterscope.analysis.variability.dataset import Dataset, Page, Question, choose_drivers, find_column
-from jitterscope.analysis.variability.table_file import ParquetPart, TableFile, TextPart, first_rows
+from jitterscope.analysis.variability.table_file import ParquetPart, TableFile, TextPart
 from jitterscope.collectors.reading.delimited import column_key
 from jitterscope.collectors.reading.guarded import reading
 from jitterscope.events.errors import InputError
 from jitterscope.events.text import listed
+
+_FIRST_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def dataset(name: str, where: str, tables: Sequence[TableFile], question: Questi
     times = [column for column in every if names.is_time(column) and column != target]
     with reading(first.file.path):
         looked = list(dict.fromkeys(asked + usual + times))
-        cells = first_rows(parts[0][1], looked) if parts else None
+        cells = next((cells for cells, _ in parts[0][1].read(looked, _FIRST_ROWS)), None) if parts else None
         words = {column: cells.text_example(column_key(column)) if cells else None for column in looked}
     for column in asked:
         if words[column] is not None:

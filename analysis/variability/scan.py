@@ -3,7 +3,7 @@
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -32,31 +32,17 @@ class Sample:
     position: Ints
 
     def __getitem__(self, rows: Ints) -> "Sample":
-        return Sample(*(getattr(self, column.name)[rows] for column in fields(self)))
+        return Sample(*(column[rows] for column in vars(self).values()))
 
     @classmethod
     def join(cls, parts: Sequence["Sample"]) -> "Sample":
-        return cls(
-            *(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls))
-        )
-
-
-@dataclass
-class Digest:
-    """What a worker returns for one page."""
-
-    rows: int
-    sample: Sample
-    training: Floats
-    tallies: dict[str, Tally]
-    missing: Ints
-    least: Floats
-    most: Floats
-    skipped: Counter[str]
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 @dataclass
 class Scan:
+    """Of all the rows, or of one page."""
+
     sample: Sample
     missing: Ints
     """By column, as are `least` and `most`."""
@@ -67,6 +53,10 @@ class Scan:
     skipped: Counter[str] = field(default_factory=Counter)
     pages: list[list[Path]] = field(default_factory=list)
     """For each fold, files of rows that are not in the sample. Empty for a small dataset."""
+
+
+Digest = tuple[Scan, Floats]
+"""What a worker returns for one page: its scan, and its rows to fit to."""
 
 
 def scan(
@@ -92,25 +82,25 @@ def scan(
     whole = Scan(samples[0], np.zeros(width, np.int64), np.full(width, np.inf), np.full(width, -np.inf))
     spill = _Spill(Path(tempfile.mkdtemp(dir=scratch)))
     for done, digests in enumerate(workers.run([partial(_digest_shard, run, shares) for run in runs]), 1):
-        for digest in digests:
-            samples.append(_add_digest(whole, digest))
-            spill.add(digest.training)
+        for page, training in digests:
+            samples.append(_add_page(whole, page))
+            spill.add(training)
         progress(done, count)
     whole.sample, whole.pages = Sample.join(samples), spill.finish() if paged else []
     return whole
 
 
-def _add_digest(whole: Scan, digest: Digest) -> Sample:
-    sample, ids = digest.sample, digest.tallies.pop("id")
+def _add_page(whole: Scan, page: Scan) -> Sample:
+    sample, ids = page.sample, page.tallies.pop("id")
     too_many_ids = len(whole.tallies["id"].places) > MAX_IDS
     sample.ids = np.zeros_like(sample.ids) if too_many_ids else whole.tallies["id"].add(ids)[sample.ids]
     sample.position = sample.position + whole.rows
-    for name, tally in digest.tallies.items():
+    for name, tally in page.tallies.items():
         whole.tallies[name].add(tally)
-    whole.rows += digest.rows
-    whole.missing += digest.missing
-    whole.least, whole.most = np.fmin(whole.least, digest.least), np.fmax(whole.most, digest.most)
-    whole.skipped += digest.skipped
+    whole.rows += page.rows
+    whole.missing += page.missing
+    whole.least, whole.most = np.fmin(whole.least, page.least), np.fmax(whole.most, page.most)
+    whole.skipped += page.skipped
     return sample
 
 
@@ -129,16 +119,16 @@ def _digest(page: Page, draw: Floats, shares: tuple[float, float]) -> Digest:
     places = np.cumsum(np.bincount(ids, minlength=1) > 0) - 1
     values = page.values[drawn]
     shown = values if page.shown is page.values else page.shown[drawn]
-    return Digest(
+    scanned = Scan(
         rows=len(ids),
         sample=Sample(values, shown, places[page.ids[drawn]], page.time[drawn], page.shape[drawn], drawn),
-        training=page.values[(draw >= shares[0]) & (draw < shares[1]) & targeted],
         tallies={"id": Tally.of(ids, page.values[targeted, 0], page.id_names), **page.tallies},
         missing=np.isnan(page.values).sum(axis=0),
         least=np.fmin.reduce(page.values, axis=0, initial=np.inf),
         most=np.fmax.reduce(page.values, axis=0, initial=-np.inf),
         skipped=page.skipped,
     )
+    return scanned, page.values[(draw >= shares[0]) & (draw < shares[1]) & targeted]
 
 
 class _Spill:

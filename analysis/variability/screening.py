@@ -42,9 +42,8 @@ class Screening:
         with_target, parents = self.correlation[0], graph.parents(0)
         sure = {column for column in parents if graph.edges[column, 0] != "default" or graph.parents(column)}
         for a, b in itertools.combinations(parents, 2):
-            if with_target[a] * with_target[b] - self.correlation[a, b] > max(
-                0.6 * with_target[a] * with_target[b], 4 * self._standard_error
-            ):
+            through_target = with_target[a] * with_target[b]
+            if through_target - self.correlation[a, b] > max(0.6 * through_target, 4 * self._standard_error):
                 sure |= {a, b}
         return [column for column in sorted(sure) if with_target[column] > 0.2]
 
@@ -56,9 +55,8 @@ class Screening:
         ]
 
     def _linked_through_target(self, a: int, b: int) -> bool:
-        return bool(
-            self.correlation[a, b] > max(0.15, 6 * self._standard_error)
-        ) and self._independent_given_target(a, b)
+        correlated = self.correlation[a, b] > max(0.15, 6 * self._standard_error)
+        return bool(correlated) and self._independent_given_target(a, b)
 
     def _independent_given_target(self, a: int, b: int) -> bool:
         return bool(abs(self.given_target[a, b]) < max(0.05, 3 * self._standard_error))

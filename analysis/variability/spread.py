@@ -67,20 +67,14 @@ def by_shape(dataset: Dataset, scan: Scan) -> tuple[list[Shape], list[Outlier]]:
     if not judged:
         return shapes, []
     cvs, total_ns = np.array([shape.cv for shape in judged]), sum(shape.distance_ns for shape in judged)
-    fence, usual = max(_tukey_fence(cvs), 0.05), float(np.median(cvs))
-    return shapes, [
-        Outlier(
-            "kernel",
-            shape.name,
-            dataset.name,
-            shape.rows,
-            round(shape.cv / usual, 4) if usual else None,
-            f"varies by {shape.cv:.0%} around {duration(shape.mean_ns)}"
-            + f" at grid {shape.grid}" * bool(shape.grid),
-        )
-        for shape in judged
-        if shape.cv > fence and shape.distance_ns >= 0.01 * total_ns
-    ]
+    fence, usual, outliers = max(_tukey_fence(cvs), 0.05), float(np.median(cvs)), []
+    for shape in judged:
+        if shape.cv > fence and shape.distance_ns >= 0.01 * total_ns:
+            ratio = round(shape.cv / usual, 4) if usual else None
+            summary = f"varies by {shape.cv:.0%} around {duration(shape.mean_ns)}"
+            summary += f" at grid {shape.grid}" if shape.grid else ""
+            outliers.append(Outlier("kernel", shape.name, dataset.name, shape.rows, ratio, summary))
+    return shapes, outliers
 
 
 def over_time(dataset: Dataset, scan: Scan) -> tuple[list[Shard], list[Outlier]]:
@@ -100,14 +94,15 @@ def over_time(dataset: Dataset, scan: Scan) -> tuple[list[Shard], list[Outlier]]
     if len(judged) < 4:
         return shards, []
     usual = float(np.median(distances))
-    return shards, [
-        Outlier("shard", shard.name, dataset.name, shard.rows, round(shard.distance / usual, 4), summary)
-        if usual
-        else Outlier("shard", shard.name, dataset.name, shard.rows, None, "varies, where most do not")
-        for shard in sorted(judged, key=lambda shard: -shard.distance)
-        if shard.distance > max(_tukey_fence(distances), usual * max(1.5, 1 + 5 / np.sqrt(shard.rows)))
-        and (summary := f"strays {shard.distance / (usual or 1):.1f} times as far as usual")
-    ]
+    fence, outliers = _tukey_fence(distances), []
+    for shard in sorted(judged, key=lambda shard: -shard.distance):
+        if shard.distance > max(fence, usual * max(1.5, 1 + 5 / np.sqrt(shard.rows))):
+            ratio = shard.distance / usual if usual else None
+            summary = f"strays {ratio:.1f} times as far as usual" if ratio else "varies, where most do not"
+            outliers.append(
+                Outlier("shard", shard.name, dataset.name, shard.rows, ratio and round(ratio, 4), summary)
+            )
+    return shards, outliers
 
 
 def _table_shards(dataset: Dataset, scan: Scan) -> tuple[Tally, list[str], float]:

@@ -151,11 +151,10 @@ class Study:
         asked, sparse = {column_key(name) for name in question.named()}, []
         for index, column in enumerate(columns[1:], 1):
             error = self._column_error(index)
-            if column_key(column) in asked and error:
+            named = column_key(column) in asked
+            if named and error:
                 return error
-            if column_key(column) in asked or (
-                not error and scan.missing[index] <= _MOST_MISSING * scan.rows
-            ):
+            if named or (not error and scan.missing[index] <= _MOST_MISSING * scan.rows):
                 self._used.append(index)
             elif not error:
                 sparse.append(column)

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +10,13 @@ import pyarrow as pa
 
 from jitterscope.analysis.variability.cells import Cells, Excerpt
 from jitterscope.analysis.variability.header import find_header, titles
-from jitterscope.collectors.reading.delimited import Header
+from jitterscope.collectors.reading.delimited import Header, column_key, read_cells
 from jitterscope.collectors.reading.file import TraceFile
 from jitterscope.collectors.reading.parquet import MAX_ROWS_PER_BYTE, schema
 from jitterscope.events.errors import InputError
 
 PAGE_ROWS = 2**17
 PAGE_BYTES = 2**22
-_FIRST_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,8 @@ class TextPart:
         if most < PAGE_ROWS:
             data = b"".join(data[: 2**19].splitlines(keepends=True)[:most])
         file = Excerpt(self.path, self.title + data)
-        yield Cells.of_text(file, self.header), file
+        table = read_cells(file, replace(self.header, line=0))
+        yield Cells(file, table, self.header.columns, self.header.delimiter), file
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ class ParquetPart:
             source = parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
             for batch in source.iter_batches(most, self.groups, list(columns), use_threads=False):
                 batch.validate(full=True)
-                file = TraceFile(self.path)
-                yield Cells.of_batch(file, batch), file
+                file, keys = TraceFile(self.path), [*map(column_key, batch.schema.names)]
+                yield Cells(file, pa.Table.from_batches([batch]), keys, ""), file
 
 
 class TableFile:
@@ -79,11 +79,6 @@ class TableFile:
                 copy.writelines(self.file.text_chunks() if self._header else self.file.chunks())
             path = Path(copy.name)
         return list(_text_parts(path, self._header, self.file.cut_off) if self._header else _row_groups(path))
-
-
-def first_rows(part: TextPart | ParquetPart, columns: Sequence[str]) -> Cells | None:
-    """Its first rows."""
-    return next((cells for cells, _ in part.read(columns, _FIRST_ROWS)), None)
 
 
 def _row_groups(path: Path) -> Iterator[ParquetPart]:

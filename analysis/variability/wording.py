@@ -17,13 +17,11 @@ INFLUENCE = (
     "Influence is the share of the variance that goes when a driver is held fixed; shares can overlap."
 )
 SHAPE_FIGURES = ("calls", "mean", "varies by", "in all")
+_MOST_OUTLIERS = 10
 
 
-def subject(target: str, part: Part) -> str:
-    return "kernel durations" if part.kind == "kernels" and target == "deviation" else target
-
-
-def headline(found: Explanation, what: str) -> str:
+def headline(found: Explanation, target: str, part: Part) -> str:
+    what = "kernel durations" if part.kind == "kernels" and target == "deviation" else target
     if found.unexplained is None:
         return f"There is too little data to say what drives the spread in {what}."
     rest = f"{found.unexplained:.0%} is unexplained"
@@ -35,10 +33,9 @@ def headline(found: Explanation, what: str) -> str:
 
 def scope(part: Part) -> str:
     if part.kind == "table":
-        return counted(part.rows, "row") + f", {counted(len(part.gpus), 'value')} of {part.id}" * bool(
-            part.gpus
-        )
-    gpus = f" on {counted(len(part.gpus), 'GPU')}" * bool(part.gpus)
+        values = f", {counted(len(part.gpus), 'value')} of {part.id}" if part.gpus else ""
+        return counted(part.rows, "row") + values
+    gpus = f" on {counted(len(part.gpus), 'GPU')}" if part.gpus else ""
     return f"{counted(part.rows, 'compute kernel')}{gpus}, each against its shape's mean"
 
 
@@ -91,10 +88,12 @@ def outlier_title(kind: str, part: Part) -> str:
     return {"gpu": slow, "kernel": "Erratic kernels", "shard": "Outlier shards of time"}[kind]
 
 
-def outlier_names(outliers: Sequence[Outlier]) -> list[str]:
-    """Of one kind."""
-    names = [outlier.name for outlier in outliers]
-    return short_names(names) if any(outlier.kind == "kernel" for outlier in outliers) else names
+def first_outliers(kind: str, part: Part) -> tuple[list[tuple[str, Outlier]], int]:
+    """The ones to show, each with its name, and how many more there are."""
+    found = [outlier for outlier in part.outliers if outlier.kind == kind]
+    names = [outlier.name for outlier in found[:_MOST_OUTLIERS]]
+    shown = list(zip(short_names(names) if kind == "kernel" else names, found, strict=False))
+    return shown, len(found) - len(shown)
 
 
 def shape_names(shapes: Sequence[Shape]) -> list[str]:

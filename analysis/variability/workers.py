@@ -1,6 +1,7 @@
 """Runs tasks in this process, in local processes or on a Dask cluster. Results keep the tasks' order."""
 
 import logging
+import operator
 import os
 import sys
 import time
@@ -8,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
 from contextlib import contextmanager
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from jitterscope.collectors.reading.pool import process_pool
 from jitterscope.events.errors import InputError
@@ -17,10 +18,6 @@ T = TypeVar("T")
 MOST_BY_DEFAULT = 4
 """Each worker takes some 150 MB."""
 CONNECT_S, PATIENCE_S = 10, 60
-
-
-class Workers(Protocol):
-    def run(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]: ...
 
 
 class Local:
@@ -49,7 +46,7 @@ class Cluster:
         self._client, self._address = client, address
 
     def run(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
-        submitted = (self._client.submit(_call, task, pure=False) for task in tasks)
+        submitted = (self._client.submit(operator.call, task, pure=False) for task in tasks)
         try:
             for future in _prefetched(submitted, 3 * max(self._threads(), 2)):
                 yield self._result(future)
@@ -80,6 +77,9 @@ class Cluster:
                     ) from None
 
 
+Workers = Local | Cluster
+
+
 @contextmanager
 def connected(address: str | None, local: Local) -> Iterator[Workers]:
     if address is None:
@@ -99,10 +99,6 @@ def connected(address: str | None, local: Local) -> Iterator[Workers]:
         ) from None
     with client:
         yield Cluster(client, address)
-
-
-def _call(task: Callable[[], T]) -> T:
-    return task()
 
 
 def _prefetched(items: Iterable[T], count: int) -> Iterator[T]:
