@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from jitterscope.analysis.gaps import GapFigures, code_place, doing
-from jitterscope.analysis.text import counted
+from jitterscope.analysis.text import counted, fractions
 from jitterscope.collectors.reading.host_activity import HostActivity
 from jitterscope.events.kinds import Kind, gpu_kind
 from jitterscope.events.text import duration, printable, short_names
@@ -30,13 +30,10 @@ class Bottleneck(msgspec.Struct, frozen=True):
 
 def bottlenecks(analysis: "Analysis") -> list[Bottleneck]:
     """The bottleneck, and then each other part that takes a fifth of the time."""
-    total_ns = max(sum(analysis.breakdown.values()), 1)
-    large = [part for part, ns in analysis.breakdown.items() if ns >= _LARGE_SHARE * total_ns]
-    parts = dict.fromkeys([analysis.bottleneck, *sorted(large, key=lambda part: -analysis.breakdown[part])])
-    return [
-        Bottleneck(part, round(analysis.breakdown[part] / total_ns, 4), *_ACCOUNTS[part](analysis))
-        for part in parts
-    ]
+    shares = fractions(analysis.breakdown)
+    large = sorted((part for part in shares if shares[part] >= _LARGE_SHARE), key=lambda part: -shares[part])
+    parts = dict.fromkeys([analysis.bottleneck, *large])
+    return [Bottleneck(part, round(shares[part], 4), *_ACCOUNTS[part](analysis)) for part in parts]
 
 
 def _compute(analysis: "Analysis") -> _Account:
@@ -78,12 +75,10 @@ def _comm(analysis: "Analysis") -> _Account:
             f"and {duration(most.breakdown['comm'])} on rank {most.rank}.",
             f"The others may be waiting: see what rank {least.rank} does meanwhile, and even out the work.",
         )
-    return (
-        figures,
-        "Overlap it with compute, or send less."
-        + " It may be a wait for a rank that was not recorded: record them all."
-        * (len(sources) < max(analysis.view.runs[0].world, 2)),
-    )
+    advice = "Overlap it with compute, or send less."
+    if len(sources) < max(analysis.view.runs[0].world, 2):
+        advice += " It may be a wait for a rank that was not recorded: record them all."
+    return figures, advice
 
 
 def _copy(analysis: "Analysis") -> _Account:
@@ -96,11 +91,8 @@ def _copy(analysis: "Analysis") -> _Account:
         return figures, "Prefetch managed memory with cudaMemPrefetchAsync, or allocate it on the GPU."
     if not any(way in name for way in ("htod", "dtoh", "hosttodevice", "devicetohost")):
         return figures, "Work in place, and reuse buffers rather than copy or clear them."
-    pin = "Pin the host's memory. " * ("pageable" in name)
-    return (
-        figures,
-        f"{pin}Keep the data on the GPU, or copy it on a stream of its own while the GPU computes.",
-    )
+    advice = "Keep the data on the GPU, or copy it on a stream of its own while the GPU computes."
+    return figures, f"Pin the host's memory. {advice}" if "pageable" in name else advice
 
 
 def _input(analysis: "Analysis") -> _Account:
@@ -179,10 +171,10 @@ def _each(analysis: "Analysis", total_ns: int) -> str:
 
 
 def byte_size(size: float) -> str:
-    unit, scale = next(
-        (u, s) for u, s in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1)) if size >= s or s == 1
-    )
-    return f"{size / scale:,.1f} {unit}"
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:,.1f} {unit}"
+    return f"{size:,.1f} B"
 
 
 _ACCOUNTS: dict[str, Callable[["Analysis"], _Account]] = {

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -24,19 +25,17 @@ _MOST_TABLES = 256
 _OPERATION = re.compile(
     r"all_?(?:reduce|gather|to_?all)|reduce_?scatter|broadcast|reduce|scatter|gather", re.I
 )
-_TITLES = {
-    title.lower(): title
-    for title in (
-        "AllReduce",
-        "AllGather",
-        "AllToAll",
-        "ReduceScatter",
-        "Broadcast",
-        "Reduce",
-        "Scatter",
-        "Gather",
-    )
-}
+_COLLECTIVES = (
+    "AllReduce",
+    "AllGather",
+    "AllToAll",
+    "ReduceScatter",
+    "Broadcast",
+    "Reduce",
+    "Scatter",
+    "Gather",
+)
+_TITLES = {title.lower(): title for title in _COLLECTIVES}
 _TRANSFER = "SendRecv"
 
 
@@ -74,26 +73,18 @@ def bus_factor(operation: str, members: int) -> float | None:
     """
     if operation == _TRANSFER:
         return 1.0
-    if members < 2 or operation not in _TITLES.values():
+    if members < 2 or operation not in _COLLECTIVES:
         return None
     others = (members - 1) / members
     return {"AllReduce": 2 * others, "Broadcast": 1.0, "Reduce": 1.0}.get(operation, others)
 
 
-@dataclass
-class _Sums:
-    count: int = 0
-    time_ns: int = 0
-    own_ns: int = 0
-    bytes: int = 0
-    sized_ns: int = 0
-
-    def add(self, count: int, time_ns: int, own_ns: int, size: int, sized_ns: int) -> None:
-        self.count += count
-        self.time_ns += time_ns
-        self.own_ns += own_ns
-        self.bytes += size
-        self.sized_ns += sized_ns
+class _Sums(NamedTuple):
+    calls: int
+    time_ns: int
+    own_ns: int
+    bytes: int
+    sized_ns: int
 
 
 @dataclass
@@ -172,13 +163,14 @@ def _reduced(table: np.ndarray) -> np.ndarray:
 
 def _sums(table: np.ndarray, operations: Sequence[str]) -> dict[int, dict[str, _Sums]]:
     communicator, kernel, size, _, count, time_ns, shortest_ns = table
-    pairs, places = np.unique(communicator << 32 | kernel, return_inverse=True)
+    titles, operation = np.unique(operations, return_inverse=True)
+    pairs, places = np.unique(communicator << 32 | operation[kernel], return_inverse=True)
     own_ns = count * shortest_ns
     weights = count, time_ns, own_ns, count * size.astype(float), own_ns * (size > 0)
     totals = zip(*(np.bincount(places, column).tolist() for column in weights), strict=True)
-    sums: dict[int, dict[str, _Sums]] = defaultdict(lambda: defaultdict(_Sums))
+    sums: dict[int, dict[str, _Sums]] = defaultdict(dict)
     for pair, figures in zip(pairs.tolist(), totals, strict=True):
-        sums[pair >> 32][operations[pair & 2**32 - 1]].add(*map(round, figures))
+        sums[pair >> 32][str(titles[pair & 2**32 - 1])] = _Sums(*map(round, figures))
     return sums
 
 
@@ -190,7 +182,7 @@ def _figures(name: str, members: list[int], recorded: int, sums: dict[str, _Sums
             speed = round(own.bytes * factor / own.sized_ns, 6)
             bus_bytes, bus_ns = bus_bytes + own.bytes * factor, bus_ns + own.sized_ns
         wait_ns = own.time_ns - own.own_ns
-        operations.append(OperationFigures(operation, own.count, own.time_ns, wait_ns, own.bytes, speed))
+        operations.append(OperationFigures(operation, own.calls, own.time_ns, wait_ns, own.bytes, speed))
     totals = (sum(getattr(o, key) for o in operations) for key in ("count", "time_ns", "wait_ns", "bytes"))
     count, time_ns, wait_ns, size = totals
     speed = round(bus_bytes / bus_ns, 6) if bus_ns else None

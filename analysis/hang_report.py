@@ -2,26 +2,19 @@
 
 import msgspec
 from rich.console import Group, RenderableType
-from rich.text import Text
 
 from jitterscope.analysis.analyze import SCHEMA
 from jitterscope.analysis.hangs import DumpAnalysis
 from jitterscope.analysis.page import cards
 from jitterscope.analysis.page.content import Card, Content, Heading
-from jitterscope.analysis.terminal import details
+from jitterscope.analysis.terminal import details, plain
 from jitterscope.analysis.text import counted
 from jitterscope.events.text import printable
 
 
 def to_json(analysis: DumpAnalysis) -> bytes:
     """It has the keys of a recording's analysis; those about kernels are empty."""
-    empty: dict[str, object] = {
-        "sources": [],
-        "breakdown": {},
-        "bottleneck": "",
-        "kernels": [],
-        "communicators": [],
-    }
+    empty = {"sources": [], "breakdown": {}, "bottleneck": "", "kernels": [], "communicators": []}
     own = {key: getattr(analysis, key) for key in ("findings", "skipped", "dumps", "verdict")}
     return msgspec.json.format(msgspec.json.encode({"schema": SCHEMA, **empty, **own}))
 
@@ -32,14 +25,13 @@ def _rows(analysis: DumpAnalysis) -> list[tuple[str, str]]:
         found += [("next", finding.advice), ("finding", f"hang, cause {finding.cause}, id {finding.id}")]
         for key, value in finding.evidence.items():
             lines = value if isinstance(value, list) else [str(value)]
-            found += [(key.replace("_", " ") * (not place), line) for place, line in enumerate(lines)]
+            found += [("" if place else key.replace("_", " "), line) for place, line in enumerate(lines)]
     return [*found, ("read", _scope(analysis))]
 
 
 def _scope(analysis: DumpAnalysis) -> str:
-    return (
-        f"{counted(analysis.dumps.read, 'Flight Recorder dump')} of {counted(analysis.dumps.ranks, 'rank')}"
-    )
+    dumps = analysis.dumps
+    return f"{counted(dumps.read, 'Flight Recorder dump')} of {counted(dumps.ranks, 'rank')}"
 
 
 def page(analysis: DumpAnalysis) -> Content:
@@ -62,4 +54,4 @@ def page(analysis: DumpAnalysis) -> Content:
 
 def report(analysis: DumpAnalysis) -> RenderableType:
     style = "bold red" if analysis.findings else "bold"
-    return Group(Text(printable(analysis.verdict), style), details(_rows(analysis)))
+    return Group(plain(analysis.verdict, style), details(_rows(analysis)))

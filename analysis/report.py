@@ -7,15 +7,15 @@ from rich.text import Text
 from jitterscope.analysis.analyze import Analysis, SourceFigures
 from jitterscope.analysis.server_tables import replicas_table, sizes_table
 from jitterscope.analysis.terminal import details, section, table
-from jitterscope.analysis.text import counted
+from jitterscope.analysis.text import counted, fractions
 from jitterscope.analysis.waited_for import oddness
 from jitterscope.analysis.wording import (
     all_clear,
     breakdown_tables,
     evidence_rows,
     ledger_line,
-    left_out,
     most_steps,
+    skipped_line,
 )
 from jitterscope.events.text import duration, printable, short_names
 from jitterscope.processors.finding import Finding
@@ -35,14 +35,14 @@ def report(analysis: Analysis) -> RenderableType:
     parts += [details([(one.part, one.figures), ("try", one.advice)]) for one in analysis.bottlenecks]
     run = analysis.view.runs[0]
     if run.replicas:
-        parts += [*section(replicas_table(run), left=1), *section(sizes_table(run), left=2)]
+        parts += [*section(replicas_table(run)), *section(sizes_table(run), left=2)]
     elif len(analysis.sources) > 1:
         parts += [_sources(analysis), ""]
     for content, left in breakdown_tables(analysis):
         parts += section(content, left)
     parts += [Text("Heaviest kernels", "bold"), _kernels(analysis)]
     if analysis.skipped:
-        parts += ["", Text(left_out(analysis), "yellow")]
+        parts += ["", Text(skipped_line(analysis.skipped), "yellow")]
     return Group(*parts)
 
 
@@ -66,32 +66,29 @@ def _scope(analysis: Analysis) -> str:
     elif steps.by == "iterations":
         iterations = counted(sum(replica.iterations for replica in run.replicas), "iteration")
         cut = f"an inference server of {counted(len(run.replicas), 'replica')} and {iterations}"
-        cut += ", judged at equal work" * (not run.unjudged)
+        cut += "" if run.unjudged else ", judged at equal work"
     elif steps.p50_ns is None:
         cut = "no whole step"
     else:
-        cut = counted(steps.count, "marked step" if steps.by == "marks" else "step")
-        cut += " found from the kernel sequence" * (steps.by != "marks")
+        found = f"{counted(steps.count, 'step')} found from the kernel sequence"
+        cut = counted(steps.count, "marked step") if steps.by == "marks" else found
         cut += f", typically {duration(steps.p50_ns)}"
     kernels = counted(sum(source.kernels for source in sources), "kernel")
     return f"{printable(analysis.view.job)}: {seen}, {kernels}, {cut}."
 
 
 def _breakdown(analysis: Analysis) -> Table:
-    total, shown = max(sum(analysis.breakdown.values()), 1), table("", "", "", "", left=2)
-    for part, ns in analysis.breakdown.items():
-        worst = part == analysis.bottleneck and not (
-            part == "idle" and (analysis.view.runs[0].paced or analysis.view.runs[0].replicas)
-        )
-        bar = Text("█" * round(_BAR * ns / total), "yellow" if worst else "cyan")
-        name = Text(part + " (bottleneck)" * worst, "bold" * worst)
-        shown.add_row(name, bar, f"{ns / total:.1%}", duration(ns))
-    return shown
+    run, rows = analysis.view.runs[0], list[list[str | Text]]()
+    for part, share in fractions(analysis.breakdown).items():
+        worst = part == analysis.bottleneck and not (part == "idle" and (run.paced or run.replicas))
+        bar = Text("█" * round(_BAR * share), "yellow" if worst else "cyan")
+        name = Text(f"{part} (bottleneck)", "bold") if worst else part
+        rows.append([name, bar, f"{share:.1%}", duration(analysis.breakdown[part])])
+    return table([""] * 4, rows, left=2)
 
 
 def _sources(analysis: Analysis) -> Table:
     blamed = {rank for finding in analysis.findings for rank in finding.ranks}
-
     views = analysis.view.runs[0].sources
     lag = dict(zip(((one.rank, one.host, one.gpu) for one in views), oddness(views).tolist(), strict=True))
 
@@ -101,15 +98,16 @@ def _sources(analysis: Analysis) -> Table:
 
     sources = sorted(analysis.sources, key=odd_first)[:_MOST_SOURCES]
     several = len({source.rank for source in sources}) < len(sources)
-    shown = table("rank", "step", *PARTS)
-    for source in sources:
-        total, step_ns = max(sum(source.breakdown.values()), 1), source.steps.p50_ns
-        shown.add_row(
-            Text(f"{source.rank}" + f" GPU {printable(source.gpu)}" * several),
-            duration(step_ns) if step_ns and source.steps.by != "windows" else "-",
-            *(f"{source.breakdown[part] / total:.0%}" for part in PARTS),
-            style="red" if source.rank in blamed else None,
-        )
+    rows = [
+        [
+            f"{one.rank} GPU {one.gpu}" if several else str(one.rank),
+            duration(one.steps.p50_ns) if one.steps.p50_ns and one.steps.by != "windows" else "-",
+            *(f"{fractions(one.breakdown)[part]:.0%}" for part in PARTS),
+        ]
+        for one in sources
+    ]
+    styles = ["red" if one.rank in blamed else "" for one in sources]
+    shown = table(["rank", "step", *PARTS], rows, styles=styles)
     if len(analysis.sources) > len(sources):
         shown.caption = f"{len(sources)} of {len(analysis.sources)}; the odd ones first"
         shown.caption_justify = "left"
@@ -118,15 +116,8 @@ def _sources(analysis: Analysis) -> Table:
 
 def _kernels(analysis: Analysis) -> Table:
     total = max(sum(kernel.total_ns for kernel in analysis.kernels), 1)
-    shown = table("name", "share", "total", "calls", "p50", "p99")
-    kernels = analysis.kernels[:_MOST_KERNELS]
-    for kernel, name in zip(kernels, short_names([kernel.name for kernel in kernels]), strict=True):
-        shown.add_row(
-            Text(name),
-            f"{kernel.total_ns / total:.1%}",
-            duration(kernel.total_ns),
-            f"{kernel.count:,}",
-            duration(kernel.p50_ns),
-            duration(kernel.p99_ns),
-        )
-    return shown
+    kernels, rows = analysis.kernels[:_MOST_KERNELS], []
+    for one, name in zip(kernels, short_names([kernel.name for kernel in kernels]), strict=True):
+        in_all = f"{one.total_ns / total:.1%}", duration(one.total_ns), f"{one.count:,}"
+        rows.append([name, *in_all, duration(one.p50_ns), duration(one.p99_ns)])
+    return table(["name", "share", "total", "calls", "p50", "p99"], rows)

@@ -15,12 +15,7 @@ def replicas_table(run: RunView) -> Table:
     for source in run.sources:
         busy[source.replica or "all"].append(f"{source.busy or 0:.0%}")
     rows = [
-        [
-            replica_title(replica),
-            *map(excess, (replica.cost_ratio, replica.prefill_ratio, replica.decode_ratio)),
-            "-" if replica.tokens_per_s is None else f"{replica.tokens_per_s:,.0f}",
-            " ".join(busy[replica.name][:8]),
-        ]
+        [replica_title(replica), *replica_figures(replica), " ".join(busy[replica.name][:8])]
         for replica in sorted(run.replicas, key=lambda replica: -(replica.cost_ratio or 0))[:_MOST_REPLICAS]
     ]
     some = f", the {len(rows)} costliest of {len(run.replicas)}" * (len(rows) < len(run.replicas))
@@ -40,23 +35,20 @@ def sizes_table(run: RunView) -> Table:
             sum(ns for ns, _ in priced) / max(sum(usual_ns for _, usual_ns in priced), 1) if priced else None
         )
         span = f"{tokens // 2 + 1:,} to {tokens:,}" if tokens > 2 else str(tokens or "unknown")
-        rows.append(
-            [
-                phase,
-                span,
-                f"{iterations:,}",
-                duration(total_ns / iterations),
-                f"{total_ns / whole_ns:.1%}",
-                excess(ratio),
-            ]
-        )
-    return Table(
-        "Time by batch size", ["phase", "tokens", "iterations", "each", "share", "cost against usual"], rows
-    )
+        each, share = duration(total_ns / iterations), f"{total_ns / whole_ns:.1%}"
+        rows.append([phase, span, f"{iterations:,}", each, share, excess(ratio)])
+    columns = ["phase", "tokens", "iterations", "each", "share", "cost against usual"]
+    return Table("Time by batch size", columns, rows)
 
 
 def replica_title(replica: ReplicaView) -> str:
     return ranks_phrase(replica.ranks) + f" on {printable(listed(replica.hosts, 2))}" * bool(replica.hosts)
+
+
+def replica_figures(replica: ReplicaView) -> list[str]:
+    """Its cost, prefill and decode against usual, and its tokens a second."""
+    rate = "-" if replica.tokens_per_s is None else f"{replica.tokens_per_s:,.0f}"
+    return [*map(excess, (replica.cost_ratio, replica.prefill_ratio, replica.decode_ratio)), rate]
 
 
 def excess(ratio: float | None) -> str:

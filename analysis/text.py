@@ -1,5 +1,7 @@
 """What every report is worded with, for the terminal or for a page."""
 
+from collections.abc import Mapping
+
 import msgspec
 
 
@@ -25,3 +27,13 @@ def place(host: str, gpu: str) -> str:
     ('node-1, GPU 3', 'GPU-5f', '')
     """
     return ", ".join(filter(None, [host, f"GPU {gpu}" if gpu.isdigit() else gpu]))
+
+
+def rank_and_place(rank: int, host: str, gpu: str) -> str:
+    return f"rank {rank} ({where})" if (where := place(host, gpu)) else f"rank {rank}"
+
+
+def fractions(amounts: Mapping[str, int]) -> dict[str, float]:
+    """Each amount's share of their sum."""
+    total = max(sum(amounts.values()), 1)
+    return {name: amount / total for name, amount in amounts.items()}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from jitterscope.analysis import communicators, gaps, operators
 from jitterscope.analysis.analyze import Analysis, StepFigures
 from jitterscope.analysis.bottlenecks import byte_size
-from jitterscope.analysis.text import Table
+from jitterscope.analysis.text import Table, fractions
 from jitterscope.events.text import duration, printable, short_names
 from jitterscope.processors.finding import Evidence
 from jitterscope.processors.thresholds import THRESHOLDS
@@ -47,7 +47,7 @@ _LABELS = {
 
 def all_clear(analysis: Analysis) -> str:
     run, part = analysis.view.runs[0], analysis.bottleneck
-    share = analysis.breakdown[part] / max(sum(analysis.breakdown.values()), 1)
+    share = fractions(analysis.breakdown)[part]
     subject = "The GPUs spend" if len(analysis.sources) > 1 else "The GPU spends"
     meaning = "idle by design, as the job is paced" if part == "idle" and run.paced else _MEANING[part]
     time = f"{subject} {share:.0%} of the time {meaning}."
@@ -73,9 +73,8 @@ def breakdown_tables(analysis: Analysis) -> list[tuple[Table, int]]:
         (communicators.table(analysis.communicators), 3),
     ]
     if analysis.operators:
-        tables.append(
-            (operators.table(analysis.operators, sum(one.kernel_ns for one in analysis.sources)), 1)
-        )
+        kernel_ns = sum(one.kernel_ns for one in analysis.sources)
+        tables.append((operators.table(analysis.operators, kernel_ns), 1))
     return [(table, left) for table, left in tables if table and table.rows]
 
 
@@ -97,10 +96,6 @@ def _copies_table(copies: Sequence[operators.CopyFigures], total_ns: int) -> Tab
     return Table("Copies, including those that compute hides", columns, rows)
 
 
-def left_out(analysis: Analysis) -> str:
-    return skipped_line(analysis.skipped)
-
-
 def skipped_line(skipped: dict[str, int]) -> str:
     counts = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in skipped.items())
     return printable(f"Left out: {counts}.")
@@ -112,8 +107,9 @@ def most_steps(analysis: Analysis) -> StepFigures:
 
 
 def ledger_line(ledger: dict[str, int]) -> str:
-    total = max(sum(ledger.values()), 1)
-    return ", ".join(f"{cause} {ns / total:.0%}" for cause, ns in ledger.items() if ns >= LEAST_SHARE * total)
+    return ", ".join(
+        f"{cause} {share:.0%}" for cause, share in fractions(ledger).items() if share >= LEAST_SHARE
+    )
 
 
 def evidence_rows(evidence: Evidence) -> list[tuple[str, str]]:

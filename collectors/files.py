@@ -99,8 +99,10 @@ def _join_telemetry(outcome: Outcome, targets: Sequence[Target]) -> None:
             if target is None:
                 unjoined += len(np.unique(rows.start_ns))
             elif len(rows):
-                readings = {"start_ns": rows.start_ns, "name": rows.name, "value": np.rint(rows.value)}
-                samples = Events.of(process.vocabulary.texts, kind=Kind.SAMPLE, **readings)
+                names, value = process.vocabulary.texts, np.rint(rows.value)
+                samples = Events.of(
+                    names, start_ns=rows.start_ns, name=rows.name, kind=Kind.SAMPLE, value=value
+                )
                 target.samples.append(samples.compact())
         outcome.losses.skip_records(process.path, "unjoined_telemetry", unjoined)
 

@@ -37,7 +37,7 @@ def has_cause(finding: Finding) -> bool:
 def cause_words(finding: Finding) -> str:
     """Its cause, with the link where that is known."""
     link = finding.evidence.get("link")
-    return finding.cause + f" ({link})" * (finding.cause == "network" and bool(link))
+    return f"network ({link})" if finding.cause == "network" and link else finding.cause
 
 
 def current(findings: list[Finding], *, recorded: bool = False) -> list[Finding]:
@@ -47,13 +47,12 @@ def current(findings: list[Finding], *, recorded: bool = False) -> list[Finding]
 
 def mark_label(finding: Finding) -> str:
     """A few words, for a chart."""
-    words = [
-        "hang" + f" ({finding.cause})" * has_cause(finding)
-        if finding.kind == "hang"
-        else cause_words(finding),
-        *([ranks_phrase(finding.ranks)] if finding.ranks else []),
-    ]
-    return ", ".join(words + ["accepted"] * (finding.state == "accepted"))
+    words = cause_words(finding)
+    if finding.kind == "hang":
+        words = f"hang ({finding.cause})" if has_cause(finding) else "hang"
+    if finding.ranks:
+        words += f", {ranks_phrase(finding.ranks)}"
+    return f"{words}, accepted" if finding.state == "accepted" else words
 
 
 def of_warnings(warnings: Sequence[str]) -> list[Card]:
@@ -79,7 +78,7 @@ def days(first_s: float, last_s: float) -> str:
     (' in UTC, 2025-06-15 to 2025-06-16', '')
     """
     both = [dated(int(seconds * 1e9))[:10] for seconds in (first_s, last_s)]
-    return f" in UTC, {' to '.join(dict.fromkeys(both))}" * all(both)
+    return f" in UTC, {' to '.join(dict.fromkeys(both))}" if all(both) else ""
 
 
 def dated(time_ns: int) -> str:

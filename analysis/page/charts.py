@@ -120,3 +120,11 @@ def heat_rows(
         which = (first + band.argmax(0)).tolist() if each > 1 else [first]
         rows.append(HeatRow(labels[named], named in blamed, excess, which))
     return rows
+
+
+def short_labels(*choices: list[str]) -> list[str]:
+    """The first of these ways to label some rows that is short and tells them apart; or else their places."""
+    for labels in choices:
+        if len(set(labels)) == len(labels) and all(0 < len(label) <= 10 for label in labels):
+            return labels
+    return [f"#{place}" for place in range(1, len(choices[0]) + 1)]

@@ -46,16 +46,12 @@ class JobState(NamedTuple):
 def blocks(jobs: list[JobState], losses: list[Block]) -> list[Block]:
     """`jobs` has the worst first."""
     if not jobs:
-        return _EMPTY + losses * any(isinstance(block, Table) for block in losses)
+        return _EMPTY + losses if any(isinstance(block, Table) for block in losses) else [*_EMPTY]
     still_open = [finding for job in jobs for finding in job.findings if finding.state == "open"]
     running = [job.run for job in jobs if job.run and job.run.state != "ended"]
     gpus = sum(source.state != "ended" for run in running for source in run.sources)
     tiles = [
-        Tile(
-            "Running jobs",
-            f"{len(running):,}",
-            f"on {counted(gpus, 'GPU')}",
-        ),
+        Tile("Running jobs", f"{len(running):,}", f"on {counted(gpus, 'GPU')}"),
         Tile("Open findings", f"{len(still_open):,}", tone="bad" if still_open else ""),
     ]
     more = len(still_open) - _MOST_CARDS

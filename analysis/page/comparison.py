@@ -49,10 +49,8 @@ def of_comparison(comparison: Comparison, base: Input, new: Input) -> Content:
 
 
 def _verdict(comparison: Comparison) -> Card:
-    change_ns, how = (
-        sum(comparison.ledger.values()),
-        "less" if comparison.verdict == "improvement" else "more",
-    )
+    change_ns = sum(comparison.ledger.values())
+    how = "less" if comparison.verdict == "improvement" else "more"
     return Card(
         id="verdict",
         tone=_TONES[comparison.verdict],
@@ -114,11 +112,8 @@ def _points(sample: Sample, base: Sample) -> list[Point]:
     """Its steps, measured as the verdict measures them: a paced job's by their GPU time."""
     if sample.by == "windows" or not (sample.rounds and base.rounds):
         return []
-    metric, usual, points = (
-        base.metric if base.paced else WholeStep.of(sample.rounds),
-        base.profile.typical(),
-        [],
-    )
+    metric = base.metric if base.paced else WholeStep.of(sample.rounds)
+    usual, points = base.profile.typical(), []
     for place, round in enumerate(sample.rounds, 1):
         reading = metric.read(round, usual)
         times_ns = reading.time if base.paced else round.figures[:, StepField.PERIOD]

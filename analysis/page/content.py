@@ -133,5 +133,10 @@ def address(**query: str) -> str:
 
 
 def shares(amounts: dict[str, int], least: float = 0) -> list[Share]:
-    total = max(sum(amounts.values()), 1)
-    return [Share(name, ns / total, duration(ns)) for name, ns in amounts.items() if ns >= least * total]
+    parts = text.fractions(amounts).items()
+    return [Share(name, share, duration(amounts[name])) for name, share in parts if share >= least]
+
+
+def first_of(shown: int, count: int) -> str:
+    """Begins the note of a table that has more rows than are shown."""
+    return f"{shown} of {count:,}: " if shown < count else ""

@@ -10,11 +10,9 @@ from jitterscope.analysis.page.frame import asset, frame, script_data
 
 def document(content: Content | None = None) -> bytes:
     """With no content it is the live page, which asks the daemon for it."""
-    body, live = (
-        asset("page/page.html").format(data=script_data(content), version=__version__),
-        content is None,
-    )
-    script = asset("page/page.js", *["page/live.js"] * live)
+    live = content is None
+    body = asset("page/page.html").format(data=script_data(content), version=__version__)
+    script = asset("page/page.js", "page/live.js") if live else asset("page/page.js")
     return frame("jitterscope", body, asset("page/page.css"), script, live=live).encode()
 
 

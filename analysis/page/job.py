@@ -28,15 +28,13 @@ def blocks(job: Job, run: str | None, chosen: str | None) -> list[Block]:
     asked = next((one for one in job.findings if one.id == chosen), None)
     name, runs = asked.run if asked else run, job.view.runs if job.view else []
     shown = next((one for one in runs if one.run == name), None) if name else foremost(runs, job.findings)
-    links = [_run_link(job, one, one is shown) for one in runs]
     heading, *rest = _run(job, shown, asked) if shown else _forgotten_run(job, name, asked)
-    missing = Card("missing", "warn", [], "There is no such finding of this job.")
-    return [
-        heading,
-        *[Links(links)] * (len(runs) > bool(shown)),
-        *[missing] * bool(chosen and not asked),
-        *rest,
-    ]
+    top = [heading]
+    if any(one is not shown for one in runs):
+        top.append(Links([_run_link(job, one, one is shown) for one in runs]))
+    if chosen and not asked:
+        top.append(Card("missing", "warn", [], "There is no such finding of this job."))
+    return top + rest
 
 
 def foremost(runs: list[RunView], findings: list[Finding]) -> RunView | None:
@@ -104,7 +102,7 @@ def _kernels(job: Job, run: RunView) -> list[Block]:
         return [table]
     assert job.view is not None
     several = len(job.stored_runs | {one.run for one in job.view.runs}) > 1
-    return parts.kernels_table(job.view.kernels, "of all the job's runs together" * several)
+    return parts.kernels_table(job.view.kernels, "of all the job's runs together" if several else "")
 
 
 def _run_link(job: Job, run: RunView, current: bool) -> Link:

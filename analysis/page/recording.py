@@ -8,7 +8,7 @@ from jitterscope.analysis.page import activity, cards, training
 from jitterscope.analysis.page import run as parts
 from jitterscope.analysis.page.content import Block, Card, Content, Heading, Note, Table, Tile
 from jitterscope.analysis.text import counted
-from jitterscope.analysis.wording import all_clear, breakdown_tables, left_out, most_steps
+from jitterscope.analysis.wording import all_clear, breakdown_tables, most_steps, skipped_line
 from jitterscope.collectors.files import Recording
 from jitterscope.events.text import duration, printable
 
@@ -29,7 +29,7 @@ def of_analysis(analysis: Analysis, recording: Recording) -> Content:
         *activity.blocks(recording, training.odd_first(run.sources, findings), findings),
         *(Table.of(table, left=left) for table, left in breakdown_tables(analysis)),
         *parts.kernels_table(analysis.kernels),
-        *[Note(left_out(analysis))] * bool(analysis.skipped),
+        *[Note(skipped_line(analysis.skipped))] * bool(analysis.skipped),
     ]
     return Content(title, blocks)
 
@@ -40,9 +40,8 @@ def _heading(title: str, analysis: Analysis, recording: Recording) -> Heading:
     tiles = kind.tiles(run, analysis.findings) + parts.findings_tiles(analysis.findings)
     if run.kind != "server":  # of the whole recording, in the place of its last steps
         typical = duration(steps.p50_ns) if steps.p50_ns and steps.by != "windows" else "-"
-        tiles[0] = Tile(
-            "Typical step", typical, "paced" if run.paced else f"bottleneck: {analysis.bottleneck}"
-        )
+        note = "paced" if run.paced else f"bottleneck: {analysis.bottleneck}"
+        tiles[0] = Tile("Typical step", typical, note)
     kernels = counted(sum(source.kernels for source in analysis.sources), "kernel")
     began = cards.dated(min(capture.start_ns for capture in recording.captures))
     return Heading(title, f"{kernels}{f', from {began}' * bool(began)}. {kind.extent(run)}", tiles)
@@ -53,6 +52,5 @@ def _all_clear(analysis: Analysis) -> Card:
 
 
 def _bottleneck(one: Bottleneck) -> Card:
-    return Card(
-        one.part, "calm", [one.part], one.figures, one.advice, when=f"{one.share:.0%} of the GPUs' time"
-    )
+    share = f"{one.share:.0%} of the GPUs' time"
+    return Card(one.part, "calm", [one.part], one.figures, one.advice, when=share)

@@ -37,39 +37,29 @@ def of_kind(run: RunView) -> JobKind:
 def findings_tiles(findings: list[Finding]) -> list[Tile]:
     """With no finding, "no time lost" is left unsaid: it would be false of a GPU that has always idled."""
     still_open = sum(finding.state == "open" for finding in findings)
-    lost_ns, note = (
-        sum(finding.lost_gpu_ns for finding in findings),
-        f"{still_open:,} open" * bool(still_open),
-    )
-    return [
-        Tile("Findings", f"{len(findings):,}", note, "bad" if still_open else ""),
-        *[Tile("GPU time lost", duration(lost_ns), "to these findings")] * bool(lost_ns),
-    ]
+    note = f"{still_open:,} open" if still_open else ""
+    tiles = [Tile("Findings", f"{len(findings):,}", note, "bad" if still_open else "")]
+    if lost_ns := sum(finding.lost_gpu_ns for finding in findings):
+        tiles.append(Tile("GPU time lost", duration(lost_ns), "to these findings"))
+    return tiles
 
 
 def unjudged(run: RunView) -> list[Block]:
     if not run.unjudged:
         return []
-    sentence = (
-        f"This run {'was not' if run.state == 'ended' else 'is not being'} judged: {printable(run.unjudged)}."
-    )
-    return [Card("unjudged", "warn", ["not judged"], sentence)]
+    verb = "was not" if run.state == "ended" else "is not being"
+    return [Card("unjudged", "warn", ["not judged"], f"This run {verb} judged: {printable(run.unjudged)}.")]
 
 
 def kernels_table(kernels: Sequence[KernelView | KernelFigures], note: str = "") -> list[Block]:
     total = max(sum(kernel.total_ns for kernel in kernels), 1)
     shown = sorted(kernels, key=lambda kernel: kernel.name == OTHER)[:_MOST_KERNELS]
-    rows = [
-        Row(
-            [name, f"{kernel.total_ns / total:.1%}", f"{kernel.count:,}"]
-            + (
-                [duration(kernel.p50_ns), duration(kernel.p99_ns), f"{kernel.variability:.1%}"]
-                if kernel.p99_ns and kernel.name != OTHER
-                else ["-"] * 3
-            ),
-            whole=in_full(kernel.name) * (kernel.name != OTHER),
-        )
-        for kernel, name in zip(shown, short_names([kernel.name for kernel in shown]), strict=True)
-    ]
+    rows = []
+    for one, name in zip(shown, short_names([kernel.name for kernel in shown]), strict=True):
+        spread = ["-"] * 3
+        if one.p99_ns and one.name != OTHER:
+            spread = [duration(one.p50_ns), duration(one.p99_ns), f"{one.variability:.1%}"]
+        whole = "" if one.name == OTHER else in_full(one.name)
+        rows.append(Row([name, f"{one.total_ns / total:.1%}", f"{one.count:,}", *spread], whole=whole))
     columns = ["kernel", "share", "calls", "p50", "p99", "variability"]
     return [Table("Heaviest kernels", columns, rows, note)] if rows else []

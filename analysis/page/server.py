@@ -3,10 +3,21 @@
 import numpy as np
 
 from jitterscope.analysis.page import cards
-from jitterscope.analysis.page.charts import Axis, Chart, HeatMap, Lines, Mark, Plot, Series, heat_rows
-from jitterscope.analysis.page.content import Block, Note, Row, Table, Tile, Tone
-from jitterscope.analysis.server_tables import excess, replica_title, sizes_table
-from jitterscope.analysis.text import counted, place
+from jitterscope.analysis.page.charts import (
+    Axis,
+    Chart,
+    HeatMap,
+    Lines,
+    Mark,
+    Plot,
+    Series,
+    heat_rows,
+    short_labels,
+)
+from jitterscope.analysis.page.content import Block, Note, Row, Table, Tile, Tone, first_of
+from jitterscope.analysis.page.training import source_row
+from jitterscope.analysis.server_tables import excess, replica_figures, replica_title, sizes_table
+from jitterscope.analysis.text import counted
 from jitterscope.events.table import Floats
 from jitterscope.events.text import printable
 from jitterscope.processors.finding import Finding
@@ -33,7 +44,7 @@ def tiles(run: RunView, findings: list[Finding]) -> list[Tile]:
     slow: Tone = "bad" if any(finding.state == "open" for finding in findings) else ""
     worst = f"worst replica, {when}" if len(ratios) > 1 else when
     return [
-        Tile("Cost against usual", excess(max(ratios, default=None)), worst * bool(ratios), slow),
+        Tile("Cost against usual", excess(max(ratios, default=None)), worst if ratios else "", slow),
         *[Tile("Tokens a second", f"{sum(rates):,.0f}", when)] * bool(rates),
         Tile(
             "Replicas",
@@ -68,9 +79,7 @@ def charts(run: RunView, findings: list[Finding], *, recorded: bool = False) -> 
     if len(replicas) > 1:
         rows = heat_rows(ratios, _labels(replicas), _MOST_BANDS, blamed)
         note = "cost against usual" + "; a row shows the slowest of several" * (len(rows) < len(replicas))
-        plots.append(
-            HeatMap("Replicas", note, rows, [replica_title(one) for one in replicas], "its usual cost")
-        )
+        plots.append(HeatMap("Replicas", note, rows, [*map(replica_title, replicas)], "its usual cost"))
     if any(replica.tokens_per_s is not None for replica in replicas):
         traffic = Series("tokens a second", np.nansum(rates, 0).round(1).tolist(), "third", "filled")
         plots.append(Lines("Tokens a second", "traffic, which is never a finding", "number", [traffic]))
@@ -84,10 +93,7 @@ def _labels(replicas: list[ReplicaView]) -> list[str]:
     """By their hosts if those are short, or their first ranks, or the ends of their hosts' names, or their places."""
     hosts = [printable(replica.hosts[0]) if replica.hosts else "" for replica in replicas]
     ranks = [f"rank {replica.ranks[0]}" + "+" * (len(replica.ranks) > 1) for replica in replicas]
-    for labels in (hosts, ranks, [f"…{host[-7:]}" for host in hosts]):
-        if len(set(labels)) == len(labels) and all(0 < len(label) <= 10 for label in labels):
-            return labels
-    return [f"#{number}" for number in range(1, len(replicas) + 1)]
+    return short_labels(hosts, ranks, [f"…{host[-7:]}" for host in hosts])
 
 
 def _spans_s(replica: ReplicaView) -> tuple[Floats, Floats]:
@@ -140,21 +146,13 @@ def _replicas(run: RunView, current: list[Finding]) -> Table:
     def odd_first(one: ReplicaView) -> tuple[bool, bool, bool, float]:
         return not _is_blamed(one, current), one.state == "ended", not one.unjudged, -(one.cost_ratio or 0)
 
-    rows = [
-        Row(
-            [
-                replica_title(one),
-                f"not judged: {printable(one.unjudged)}" if one.unjudged else one.state,
-                *map(excess, (one.cost_ratio, one.prefill_ratio, one.decode_ratio)),
-                "-" if one.tokens_per_s is None else f"{one.tokens_per_s:,.0f}",
-                f"{one.iterations:,}",
-            ],
-            tone="bad" if _is_blamed(one, current) else "warn" if one.unjudged else "",
-        )
-        for one in sorted(run.replicas, key=odd_first)[:_MOST_ROWS]
-    ]
+    rows = []
+    for one in sorted(run.replicas, key=odd_first)[:_MOST_ROWS]:
+        state = f"not judged: {printable(one.unjudged)}" if one.unjudged else one.state
+        cells = [replica_title(one), state, *replica_figures(one), f"{one.iterations:,}"]
+        rows.append(Row(cells, tone="bad" if _is_blamed(one, current) else "warn" if one.unjudged else ""))
     columns = ["replica", "state", "cost", "prefill", "decode", "tokens/s", "iterations"]
-    note = f"{_some(len(rows), len(run.replicas))}the latest cost against usual, the worst first"
+    note = f"{first_of(len(rows), len(run.replicas))}the latest cost against usual, the worst first"
     return Table("Replicas", columns, rows, note, left=2)
 
 
@@ -163,20 +161,12 @@ def _gpus(run: RunView, current: list[Finding]) -> Table:
         return any(source.rank in one.ranks and source.host in ("", *one.hosts) for one in current)
 
     sources = [source for source in run.sources if source.state != "ended"] or run.sources
-    rows = [
-        Row(
-            [
-                f"{one.rank}" + f" ({printable(one.reason) or 'silent'})" * (one.state == "silent"),
-                printable(place(one.host, one.gpu[:12])),
-                "-" if one.busy is None or one.state == "silent" else f"{one.busy:.0%}",
-            ],
-            tone="bad" if blamed(one) else "warn" if one.state == "silent" else "",
-        )
-        for one in sorted(
-            sources, key=lambda one: (not blamed(one), one.state != "silent", -(one.busy or 0))
-        )[:_MOST_ROWS]
-    ]
-    note = f"{_some(len(rows), len(sources))}the latest share of time in iterations"
+    odd_first = sorted(sources, key=lambda one: (not blamed(one), one.state != "silent", -(one.busy or 0)))
+    rows = []
+    for one in odd_first[:_MOST_ROWS]:
+        busy = "-" if one.busy is None or one.state == "silent" else f"{one.busy:.0%}"
+        rows.append(source_row(one, one.gpu[:12], [busy], blamed=blamed(one)))
+    note = f"{first_of(len(rows), len(sources))}the latest share of time in iterations"
     return Table("How busy each GPU is", ["rank", "place", "busy"], rows, note, left=2, half=True)
 
 
@@ -186,7 +176,3 @@ def _is_blamed(replica: ReplicaView, findings: list[Finding]) -> bool:
         set(one.ranks) & set(replica.ranks) and (not replica.hosts or set(one.hosts) & set(replica.hosts))
         for one in findings
     )
-
-
-def _some(shown: int, count: int) -> str:
-    return f"{shown} of {count:,}: " * (shown < count)

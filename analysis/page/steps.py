@@ -2,34 +2,24 @@
 
 from collections.abc import Collection, Sequence
 from itertools import accumulate
-from typing import Protocol
 
 import numpy as np
 
 from jitterscope.analysis.page import cards
 from jitterscope.analysis.page.charts import Axis, Chart, HeatMap, Lines, Mark, Plot, Series, heat_rows
-from jitterscope.analysis.text import place
+from jitterscope.analysis.text import rank_and_place
+from jitterscope.events.source import Source
 from jitterscope.events.text import duration, printable
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.robust import quantile
-from jitterscope.processors.views import CostPoint, Point, RunView
+from jitterscope.processors.views import CostPoint, Point, RunView, SourceView
 
 _MOST_ROWS = 64
 _BREAK_STEPS, _BREAK_NS = 20, 5 * 10**9
 """Time between two points that is so much longer than their steps explain is a break in the recording."""
 _HANG_WIDTH = 0.12
 """The share of the axis that is added for a hang that still lasts."""
-
-
-class AnySource(Protocol):
-    """A source, or a view of one."""
-
-    @property
-    def rank(self) -> int: ...
-    @property
-    def host(self) -> str: ...
-    @property
-    def gpu(self) -> str: ...
+AnySource = Source | SourceView
 
 
 def of_run(run: RunView, findings: list[Finding], *, recorded: bool = False) -> Chart:
@@ -49,9 +39,8 @@ def of_run(run: RunView, findings: list[Finding], *, recorded: bool = False) -> 
 def _plots(run: RunView, blamed: set[int]) -> list[Plot]:
     points = run.history
     recent_ns = quantile(np.array([source.own_ns or np.nan for source in run.sources]))
-    ranks = own_times(
-        run.sources, points, [source.usual_own_ns or recent_ns for source in run.sources], blamed
-    )
+    usual_ns = [source.usual_own_ns or recent_ns for source in run.sources]
+    ranks = own_times(run.sources, points, usual_ns, blamed)
     if not run.paced:
         return [step_times("Step time", points, run.baseline_ns), ranks]
     periods = Series("period", [point.step_ns or None for point in points])
@@ -91,9 +80,8 @@ def axis_note(axis: Axis) -> str:
 
 def step_times(title: str, points: list[Point], baseline_ns: int | None, top: int = 0) -> Plot:
     steps = Series("step", [point.step_ns or None for point in points])
-    return Lines(
-        title, "", "ns", [steps, Series("baseline", [baseline_ns] * len(points), "dim", "dashed")], top=top
-    )
+    baseline = Series("baseline", [baseline_ns] * len(points), "dim", "dashed")
+    return Lines(title, "", "ns", [steps, baseline], top=top)
 
 
 def own_times(
@@ -116,8 +104,7 @@ def own_times(
 
 
 def full_name(source: AnySource) -> str:
-    where = printable(place(source.host, source.gpu))
-    return f"rank {source.rank}" + f" ({where})" * bool(where)
+    return printable(rank_and_place(source.rank, source.host, source.gpu))
 
 
 def start_on_history_clock(finding: Finding, run: RunView) -> int:

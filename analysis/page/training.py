@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from jitterscope.analysis.page import cards, steps
-from jitterscope.analysis.page.content import Block, Note, Row, Shares, Table, Tile, shares
+from jitterscope.analysis.page.content import Block, Note, Row, Shares, Table, Tile, first_of, shares
 from jitterscope.analysis.page.status import hang_of
-from jitterscope.analysis.text import counted, place
+from jitterscope.analysis.text import counted, fractions, place
 from jitterscope.analysis.waited_for import oddness
 from jitterscope.events.text import duration, printable
 from jitterscope.processors.finding import Finding
@@ -36,9 +36,7 @@ def _step_tile(run: RunView, findings: list[Finding]) -> Tile:
     current = cards.current(findings)
     jitter = sum(finding.slowdown for finding in current if finding.kind == "jitter")
     if run.paced:
-        note = "paced" + f"; GPU time {max((one.slowdown for one in current), default=0):+.0%}" * bool(
-            current
-        )
+        note = f"paced; GPU time {max(one.slowdown for one in current):+.0%}" if current else "paced"
     elif jitter and all(finding.kind == "jitter" for finding in current):
         note = f"median; jitter adds {jitter:.0%}"
     elif run.baseline_ns and not run.unjudged:
@@ -96,26 +94,21 @@ def odd_first(sources: Sequence[SourceView], findings: list[Finding]) -> list[So
 def _ranks_table(run: RunView, findings: list[Finding]) -> list[Block]:
     if len(run.sources) < 2:
         return []
-    blamed, parts = (
-        {rank for finding in findings for rank in finding.ranks},
-        list(_breakdown(run.sources[0], run)),
-    )
-    rows = [
-        Row(
-            [
-                f"{source.rank}" + f" ({printable(source.reason) or 'silent'})" * (source.state == "silent"),
-                printable(place(source.host, source.gpu if len(source.gpu) < 16 else "")),
-                duration(source.own_ns) if source.own_ns and not run.paced else "-",
-                *(f"{_share(_breakdown(source, run), part):.0%}" for part in parts),
-            ],
-            tone="bad" if source.rank in blamed else "warn" if source.state == "silent" else "",
-        )
-        for source in odd_first(run.sources, findings)[:_MOST_RANKS]
-    ]
-    cut = f"{len(rows)} of {len(run.sources):,}: " * (len(rows) < len(run.sources))
+    blamed = {rank for finding in findings for rank in finding.ranks}
+    parts, rows = list(_breakdown(run.sources[0], run)), []
+    for source in odd_first(run.sources, findings)[:_MOST_RANKS]:
+        spent = fractions(_breakdown(source, run))
+        own = duration(source.own_ns) if source.own_ns and not run.paced else "-"
+        figures = [own, *(f"{spent.get(part, 0):.0%}" for part in parts)]
+        gpu = source.gpu if len(source.gpu) < 16 else ""
+        rows.append(source_row(source, gpu, figures, blamed=source.rank in blamed))
+    cut = first_of(len(rows), len(run.sources))
     note = f"{cut}the blamed and silent first, then those that wait less than their peers"
     return [Table("Ranks", ["rank", "place", "own time", *parts], rows, note, left=2, half=True)]
 
 
-def _share(breakdown: dict[str, int], part: str) -> float:
-    return breakdown.get(part, 0) / max(sum(breakdown.values()), 1)
+def source_row(source: SourceView, gpu: str, figures: list[str], *, blamed: bool) -> Row:
+    silent = source.state == "silent"
+    rank = f"{source.rank} ({printable(source.reason) or 'silent'})" if silent else str(source.rank)
+    cells = [rank, printable(place(source.host, gpu)), *figures]
+    return Row(cells, tone="bad" if blamed else "warn" if silent else "")
