@@ -33,18 +33,14 @@ model_file = click.argument("model_file", metavar="MODEL", type=Path)
 miss_budget = _option(
     "--miss-budget",
     "budget",
-    metavar="PERCENT",
     default="1%",
-    type=parse.within(parse.share, "0.000000001", "50%"),
+    type=parse.SHARE.within("0.000000001", "50%"),
     help="The share of inferences that may be late.",
 )
-contexts = _option(
-    "--context", "contexts", metavar="A,B,...", type=parse.levels, help="Context lengths to choose among."
-)
+contexts = _option("--context", "contexts", type=parse.LEVELS, help="Context lengths to choose among.")
 state_dir = _option(
     "--state-dir",
-    metavar="DIR",
-    type=Path,
+    type=parse.DIR,
     show_default=options.STATE_DIR,
     help="Holds the old clocks while they are changed.",
 )
@@ -52,22 +48,17 @@ state_dir = _option(
 apply = click.option("--apply", is_flag=True, help="Set the clocks, as root. Without it, nothing is changed.")
 
 
-@dataclass(frozen=True)
-class Clocks:
-    cpu_mhz: list[float] | None
-    gpu_mhz: list[float] | None
-    mem_mhz: list[float] | None
-
-    def levels(self) -> Levels:
-        return {axis: levels for axis, levels in vars(self).items() if levels}
+def _given(cpu_mhz: list[float] | None, gpu_mhz: list[float] | None, mem_mhz: list[float] | None) -> Levels:
+    clocks = {"cpu_mhz": cpu_mhz, "gpu_mhz": gpu_mhz, "mem_mhz": mem_mhz}
+    return {axis: levels for axis, levels in clocks.items() if levels}
 
 
 clock_options = together(
     "wanted",
-    Clocks,
-    _option("--cpu-mhz", metavar="A,B,...", type=parse.levels, help="CPU clocks to choose among."),
-    _option("--gpu-mhz", metavar="A,B,...", type=parse.levels, help="GPU clocks to choose among."),
-    _option("--mem-mhz", metavar="A,B,...", type=parse.levels, help="Memory clocks to choose among."),
+    _given,
+    _option("--cpu-mhz", type=parse.LEVELS, help="CPU clocks to choose among."),
+    _option("--gpu-mhz", type=parse.LEVELS, help="GPU clocks to choose among."),
+    _option("--mem-mhz", type=parse.LEVELS, help="Memory clocks to choose among."),
 )
 
 
@@ -96,7 +87,7 @@ device_options = together(
         show_default="auto",
         help="The device: auto, jetson, or a GPU's index or UUID.",
     ),
-    _option("--sysfs", metavar="DIR", type=Path, default=_SYSFS, help="Where a Jetson's sysfs is mounted."),
+    _option("--sysfs", type=parse.DIR, default=_SYSFS, help="Where a Jetson's sysfs is mounted."),
 )
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jitterscope.daemon.notify.webhook import Webhook
 
 
-_SIZE = parse.within(parse.size_bytes, "1MB")
+_SIZE = parse.SIZE.within("1MB")
 
 
 def _wait_ns(text: str) -> int:
@@ -53,15 +53,13 @@ history_options = together(
     option_with_variable(
         "--keep-history",
         "keep_ns",
-        metavar="TIME",
         default="90d",
-        type=parse.within(parse.duration_ns, "1s"),
+        type=parse.NANOSECONDS.within("1s"),
         help="How long findings and runs are kept.",
     ),
     option_with_variable(
         "--max-history",
         "history_bytes",
-        metavar="SIZE",
         default="2GiB",
         type=_SIZE,
         help="The most disk space for findings and runs.",
@@ -69,7 +67,6 @@ history_options = together(
     option_with_variable(
         "--max-evidence",
         "evidence_bytes",
-        metavar="SIZE",
         default="512MiB",
         type=_SIZE,
         help="The most disk space for findings' traces and runs' steps.",
@@ -93,7 +90,7 @@ notification_options = together(
     "notifying",
     Notifying,
     option_with_variable(
-        "--webhook-file", metavar="FILE", type=Path, help="Holds a URL to post findings to, such as Slack's."
+        "--webhook-file", type=parse.FILE, help="Holds a URL to post findings to, such as Slack's."
     ),
     option_with_variable(
         "--webhook-after",

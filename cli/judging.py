@@ -15,9 +15,8 @@ if TYPE_CHECKING:
 adopt_after = option_with_variable(
     "--adopt-after",
     "adopt_ns",
-    metavar="TIME",
     default="24h",
-    type=parse.duration_ns,
+    type=parse.NANOSECONDS,
     help="Take a finding this old as the new normal.",
 )
 stats = option_with_variable(
@@ -86,15 +85,12 @@ class Judging:
 judging_options = together(
     "judging",
     Judging,
-    option_with_variable(
-        "--gate", metavar="PERCENT", default="10%", type=parse.share, help="The least slowdown to report."
-    ),
+    option_with_variable("--gate", default="10%", type=parse.SHARE, help="The least slowdown to report."),
     option_with_variable(
         "--window",
         "window_ns",
-        metavar="TIME",
         default="1s",
-        type=parse.within(parse.duration_ns, "1ms"),
+        type=parse.NANOSECONDS.within("1ms"),
         help="The span of a window of statistics.",
     ),
     step_options,

@@ -17,9 +17,8 @@ if TYPE_CHECKING:
 session_timeout = option_with_variable(
     "--kafka-session-timeout",
     "session_s",
-    metavar="TIME",
     default="6s",
-    type=parse.within(parse.duration_s, "2s", "30m"),
+    type=parse.SECONDS.within("2s", "30m"),
     help="A worker that is silent for this long is replaced.",
 )
 
@@ -58,8 +57,7 @@ kafka_options = together(
     option_with_variable(
         "--kafka-tls-ca",
         "ca_file",
-        metavar="FILE",
-        type=Path,
+        type=parse.FILE,
         help="Speak TLS to Kafka, and trust these certificates (PEM).",
     ),
     option_with_variable(
@@ -72,8 +70,7 @@ kafka_options = together(
     option_with_variable(
         "--kafka-password-file",
         "password_file",
-        metavar="FILE",
-        type=Path,
+        type=parse.FILE,
         help="Holds the password for SASL. Or set JITTERSCOPE_KAFKA_PASSWORD.",
     ),
 )
@@ -99,25 +96,22 @@ topic_options = together(
     option_with_variable(
         "--kafka-partitions",
         "partitions",
-        metavar="N",
-        type=click.IntRange(1, 4096),
+        type=parse.Count(1, 4096),
         show_default="8",
         help="For new topics: the most workers that can share the work.",
     ),
     option_with_variable(
         "--kafka-replication",
         "replication",
-        metavar="N",
-        type=click.IntRange(1, 100),
+        type=parse.Count(1, 100),
         show_default="the brokers, up to 3",
         help="For new topics: the copies of each message.",
     ),
     option_with_variable(
         "--kafka-retention",
         "retention_s",
-        metavar="TIME",
         show_default="1h",
-        type=parse.within(parse.duration_s, "1m", "3650d"),
+        type=parse.SECONDS.within("1m", "3650d"),
         help="For new topics: how long events and summaries are kept.",
     ),
 )

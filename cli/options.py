@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +24,8 @@ def option_with_variable(flag: str, *names: str, prefix: str = "JITTERSCOPE", **
     return click.option(flag, *names, envvar=variable, show_envvar=True, **more)
 
 
-def together(name: str, holder: type, *options: Decorator) -> Decorator:
-    """Options that a command gets as its one argument `name`: a dataclass with a field for each of them."""
+def together(name: str, holder: Callable[..., object], *options: Decorator) -> Decorator:
+    """Options that a command gets as its one argument `name`: what `holder` makes of them, by their names."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
@@ -54,7 +54,8 @@ def as_typed(*names: str) -> list[str]:
 paths = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=Path)
 job = click.option("--job", metavar="NAME", show_default="the folder's name", help="The job's name.")
 json = click.option("--json", is_flag=True, help="Print JSON.")
-html = click.option("--html", metavar="FILE", type=Path, help="Also write a report, as one file of HTML.")
+html = click.option("--html", type=parse.FILE, help="Also write a report, as one file of HTML.")
+output = partial(click.option, "-o", "--output", type=parse.FILE)
 comm_patterns = option_with_variable(
     "--comm",
     "comm_patterns",
@@ -74,8 +75,7 @@ log_level = option_with_variable(
 )
 ring_dir = option_with_variable(
     "--ring-dir",
-    metavar="DIR",
-    type=Path,
+    type=parse.DIR,
     show_default="/dev/shm/jitterscope",
     help="Where jobs keep their rings, the files that hold kernels until they are shipped.",
 )

@@ -1,9 +1,12 @@
-"""Values as people type them. Each function is the type of an option, or the callback of one that may be repeated."""
+"""Values as people type them. A `Value` is the type of an option; one that may be repeated has a callback."""
 
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
-from click import BadParameter
+from click import BadParameter, IntRange
+from click.types import FuncParamType
 
 from jitterscope.events.kinds import COMM_PATTERNS
 
@@ -22,10 +25,6 @@ def duration_ns(text: str) -> int:
     if not match or match[2] not in _UNITS_NS or not 1 <= float(match[1]) * _UNITS_NS[match[2]] < 2**61:
         raise BadParameter(f"{text!r} is no length of time; write it like 500ms, 30s, 5m or 2h")
     return round(float(match[1]) * _UNITS_NS[match[2]])
-
-
-def duration_s(text: str) -> float:
-    return duration_ns(text) / 1e9
 
 
 def deadline_ms(text: str) -> float:
@@ -97,15 +96,31 @@ def comm_patterns(context: object, option: object, texts: Sequence[str]) -> tupl
     return (*COMM_PATTERNS, *texts)
 
 
-def within(parse: Callable[[str], float], least: str, most: str | None = None) -> Callable[[str], float]:
-    """The same parser, with bounds that are written as a user would."""
+class Value(FuncParamType):
+    """A parser, with the word for it in the help."""
 
-    def bounded(text: str) -> float:
-        value = parse(text)
-        if value < parse(least):
-            raise BadParameter(f"{text!r} is too small; the least is {least}")
-        if most and value > parse(most):
-            raise BadParameter(f"{text!r} is too large; the most is {most}")
-        return value
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name, self.func = name, parse
 
-    return bounded
+    def within(self, least: str, most: str | None = None) -> "Value":
+        """The same, with bounds that are written as a user would."""
+
+        def bounded(text: str) -> Any:
+            value = self.func(text)
+            if value < self.func(least):
+                raise BadParameter(f"{text!r} is too small; the least is {least}")
+            if most and value > self.func(most):
+                raise BadParameter(f"{text!r} is too large; the most is {most}")
+            return value
+
+        return Value(self.name, bounded)
+
+
+class Count(IntRange):
+    def get_metavar(self, param: object, ctx: object) -> str:
+        return "N"
+
+
+FILE, DIR = Value("FILE", Path), Value("DIR", Path)
+NANOSECONDS, SECONDS = Value("TIME", duration_ns), Value("TIME", lambda text: duration_ns(text) / 1e9)
+SIZE, SHARE, LEVELS = Value("SIZE", size_bytes), Value("PERCENT", share), Value("A,B,...", levels)

@@ -19,12 +19,8 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
         nonlocal due, shown
         if time.monotonic() >= due:
             due, shown = time.monotonic() + (_EVERY_S if terminal else _EVERY_S_IN_A_LOG), True
-            print(
-                f"{label}: {done / max(total, 1):.0%}",
-                end="\r" if terminal else "\n",
-                file=sys.stderr,
-                flush=True,
-            )
+            line = f"{label}: {done / max(total, 1):.0%}"
+            print(line, end="\r" if terminal else "\n", file=sys.stderr, flush=True)
 
     try:
         yield show

@@ -27,24 +27,19 @@ from_url = option_with_variable(
     "--from", "url", metavar="URL", default=f"http://{DEFAULT_ADDRESS}", help="The daemon's address."
 )
 token_file = option_with_variable(
-    "--token-file", metavar="FILE", type=Path, help="Holds the daemon's token for writes."
+    "--token-file", type=parse.FILE, help="Holds the daemon's token for writes."
 )
 tls_ca = option_with_variable(
-    "--tls-ca",
-    metavar="FILE",
-    type=Path,
-    help="Trust these certificates (PEM) for https, in place of the system's.",
+    "--tls-ca", type=parse.FILE, help="Trust these certificates (PEM) for https, in place of the system's."
 )
 since = click.option(
     "--since", metavar="WHEN", help="Only what was going on since then: a span such as 7d, or an ISO time."
 )
-limit = click.option("--limit", metavar="N", type=click.IntRange(1, 10**9), help="At most this many.")
+limit = click.option("--limit", type=parse.Count(1, 10**9), help="At most this many.")
 
 
 def retry_for(default: str, help: str) -> Decorator:
-    return option_with_variable(
-        "--retry-for", "patience_s", metavar="TIME", type=parse.duration_s, default=default, help=help
-    )
+    return option_with_variable("--retry-for", "patience_s", type=parse.SECONDS, default=default, help=help)
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ class Api:
         from jitterscope.daemon.sending.client import Client
 
         given = {name: value for name, value in query.items() if value is not None}
-        route += f"?{urlencode(given, errors='replace', quote_via=quote)}" * bool(given)
+        route += f"?{urlencode(given, errors='replace', quote_via=quote)}" if given else ""
         with closing(Client(self.url, token_file=self.token_file, tls_ca=self.tls_ca)) as client:
             return client.request(method, route)
 

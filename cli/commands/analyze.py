@@ -60,23 +60,25 @@ def analyze(
     dumps, others = separate(paths)
     job = job_name(paths, job)
     hang = _analyze_dumps(dumps, job) if dumps else None
+    if hang and not others:
+        _write_hang(hang, json, html)
+        return
     try:
         recording = load(others if dumps else paths, job, comm_patterns)
     except InputError as error:
         if not hang:
             raise
-        if others:
-            output.warn(f"only the dumps were used: {error}")
+        output.warn(f"only the dumps were used: {error}")
         _write_hang(hang, json, html)
         return
     with progress("Analysing") as show:
         analysis = analyze(recording, judging.settings(adopt_ns=adopt_ns), backend, show)
     if hang:
-        output.warn(*[hang.verdict] * (not hang.findings))
+        if not hang.findings:
+            output.warn(hang.verdict)
         skipped = dict(Counter(analysis.skipped) + Counter(hang.skipped))
-        analysis = msgspec.structs.replace(
-            analysis, findings=hang.findings + analysis.findings, skipped=skipped
-        )
+        findings = hang.findings + analysis.findings
+        analysis = msgspec.structs.replace(analysis, findings=findings, skipped=skipped)
     if html:
         from jitterscope.analysis.page import document
         from jitterscope.analysis.page.recording import of_analysis

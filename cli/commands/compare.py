@@ -76,6 +76,5 @@ def compare(
         from jitterscope.analysis.comparison.report import report
 
         output.show(report(comparison))
-    sys.exit(
-        1 if comparison.verdict == "regression" or (strict and comparison.verdict == "inconclusive") else 0
-    )
+    fails = comparison.verdict == "regression" or (strict and comparison.verdict == "inconclusive")
+    sys.exit(1 if fails else 0)

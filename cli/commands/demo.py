@@ -24,12 +24,7 @@ _JOIN_S = 120
 
 @click.command
 @click.option(
-    "--duration",
-    "duration_s",
-    metavar="TIME",
-    show_default="until Ctrl-C",
-    type=parse.duration_s,
-    help="Stop after this long.",
+    "--duration", "duration_s", show_default="until Ctrl-C", type=parse.SECONDS, help="Stop after this long."
 )
 @click.option(
     "--listen",
@@ -81,9 +76,8 @@ def demo(duration_s: float | None, listen: str | None, kafka: bool) -> None:
             "A simulated training job and an inference server are streaming their kernels into the real daemon."
         )
         click.echo(f"  live page  {daemon.url}/\n  metrics    {daemon.url}/metrics")
-        click.echo(
-            f"  findings   {daemon.url}/api/v1/findings\n" + "Press Ctrl-C to stop.\n" * (not duration_s)
-        )
+        click.echo(f"  findings   {daemon.url}/api/v1/findings")
+        click.echo("" if duration_s else "Press Ctrl-C to stop.\n")
         until_s = time.monotonic() + (duration_s or float("inf"))
         play(daemon.url, sender, lambda: not stop.is_set() and time.monotonic() < until_s, click.echo)
 

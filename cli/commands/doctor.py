@@ -30,9 +30,8 @@ def doctor(env: bool, ring_dir: Path | None, json: bool, url: str | None, tls_ca
     from jitterscope.collectors.cupti.library import DEFAULT_RING_DIR, injection
 
     if env:
-        for name, value in (
-            injection() | ({"JITTERSCOPE_RING_DIR": str(ring_dir)} if ring_dir else {})
-        ).items():
+        folder = {"JITTERSCOPE_RING_DIR": str(ring_dir)} if ring_dir else {}
+        for name, value in (injection() | folder).items():
             print(f"export {name}={shlex.quote(value)}")
         return
 

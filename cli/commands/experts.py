@@ -4,24 +4,20 @@ from pathlib import Path
 
 import click
 
-from jitterscope.cli import options, output
+from jitterscope.cli import options, output, parse
 from jitterscope.cli.paths import REPORT, check_paths
 
 
 @click.command
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=Path)
+@options.paths
 @click.option(
     "--ep",
-    metavar="N",
-    type=click.IntRange(1),
+    type=parse.Count(1),
     show_default="the number of senders, else up to 8",
     help="The expert-parallel size.",
 )
 @click.option(
-    "--experts",
-    metavar="N",
-    type=click.IntRange(1, 2**14),
-    help="Experts in a layer, if the last ones got no tokens.",
+    "--experts", type=parse.Count(1, 2**14), help="Experts in a layer, if the last ones got no tokens."
 )
 @click.option(
     "--mock",

@@ -2,7 +2,6 @@
 
 import shutil
 import textwrap
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -11,48 +10,11 @@ import click
 
 from jitterscope.cli import options, output, remote
 from jitterscope.cli.groups import Group
-from jitterscope.cli.options import together
 from jitterscope.cli.paths import CONVERTED, check_paths
 from jitterscope.events.text import printable
 
 if TYPE_CHECKING:
     from jitterscope.processors.finding import Finding
-
-
-_id = click.argument("id")
-
-
-@dataclass(frozen=True)
-class Filters:
-    """Each field is a parameter of the route."""
-
-    job: str | None
-    host: str | None
-    cause: str | None
-    state: str | None
-    since: str | None
-    limit: int | None
-    after: str | None
-    order: str | None
-
-
-filter_options = together(
-    "filters",
-    Filters,
-    click.option("--job", metavar="NAME", help="Only the findings of this job."),
-    click.option("--host", metavar="NAME", help="Only those that blame this host."),
-    click.option("--cause", metavar="CAUSE", help="Only those with this cause, such as thermal."),
-    click.option("--state", metavar="STATE", help="Only open, recovered, accepted or ended ones."),
-    remote.since,
-    remote.limit,
-    click.option("--after", metavar="NEXT", help="Go on where an answer with --limit ended."),
-    click.option(
-        "--order",
-        metavar="ORDER",
-        show_default="job",
-        help="By job and then time, or newest first: job or newest.",
-    ),
-)
 
 
 class _Findings(Group):
@@ -66,10 +28,22 @@ class _Findings(Group):
 
 
 @click.group(cls=_Findings, invoke_without_command=True, subcommand_metavar="[accept ID | trace ID]")
-@filter_options
+@click.option("--job", metavar="NAME", help="Only the findings of this job.")
+@click.option("--host", metavar="NAME", help="Only those that blame this host.")
+@click.option("--cause", metavar="CAUSE", help="Only those with this cause, such as thermal.")
+@click.option("--state", metavar="STATE", help="Only open, recovered, accepted or ended ones.")
+@remote.since
+@remote.limit
+@click.option("--after", metavar="NEXT", help="Go on where an answer with --limit ended.")
+@click.option(
+    "--order",
+    metavar="ORDER",
+    show_default="job",
+    help="By job and then time, or newest first: job or newest.",
+)
 @options.json
 @remote.api_options
-def findings(filters: Filters, json: bool, api: remote.Api) -> None:
+def findings(json: bool, api: remote.Api, **filters: str | int | None) -> None:
     """List a daemon's findings, the open ones first.
 
     \b
@@ -88,7 +62,7 @@ def findings(filters: Filters, json: bool, api: remote.Api) -> None:
         findings: list[Finding]
         next: str | None = None
 
-    body, answer = api.call("GET", "/api/v1/findings", Answer, **asdict(filters))
+    body, answer = api.call("GET", "/api/v1/findings", Answer, **filters)  # each is a parameter of the route
     if json:
         return remote.write_json(body)
     found = sorted(answer.findings, key=lambda one: one.state != "open")
@@ -99,7 +73,7 @@ def findings(filters: Filters, json: bool, api: remote.Api) -> None:
 
 
 @findings.command
-@_id
+@click.argument("id")
 @remote.api_options
 @options.json
 def accept(id: str, api: remote.Api, json: bool) -> None:
@@ -121,15 +95,9 @@ def accept(id: str, api: remote.Api, json: bool) -> None:
 
 
 @findings.command
-@_id
-@click.option(
-    "-o",
-    "--output",
-    "path",
-    metavar="FILE",
-    type=Path,
-    required=True,
-    help="Where to write the trace, which is zipped if its name ends in .gz.",
+@click.argument("id")
+@options.output(
+    "path", required=True, help="Where to write the trace, which is zipped if its name ends in .gz."
 )
 @remote.api_options
 def trace(id: str, path: Path, api: remote.Api) -> None:

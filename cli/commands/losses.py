@@ -3,7 +3,7 @@
 import click
 
 from jitterscope.cli import options, output, remote
-from jitterscope.events.text import duration, printable
+from jitterscope.events.text import duration
 
 _HOUR_NS = 3.6e12
 
@@ -28,8 +28,6 @@ def losses(by: str, since: str | None, limit: int | None, json: bool, api: remot
     Example:
       jitterscope losses --by host --since 30d
     """
-    from rich.text import Text
-
     from jitterscope.analysis.terminal import table
     from jitterscope.daemon.history.entries import LossRow
 
@@ -39,11 +37,11 @@ def losses(by: str, since: str | None, limit: int | None, json: bool, api: remot
     if json:
         remote.write_json(body)
     elif rows := answer.get("rows"):
-        shown = table(by, "GPU time lost", "findings", "jobs")
-        for row in rows:
-            ns = row.lost_gpu_ns
-            lost = f"{ns / _HOUR_NS:,.1f} h" if ns >= _HOUR_NS else duration(ns)
-            shown.add_row(Text(printable(row.key)), lost, f"{row.findings:,}", f"{row.jobs:,}")
-        output.show(shown)
+        cells = [[row.key, _hours(row.lost_gpu_ns), f"{row.findings:,}", f"{row.jobs:,}"] for row in rows]
+        output.show(table([by, "GPU time lost", "findings", "jobs"], cells))
     else:
         print(f"No finding blames a {by}." if by in ("host", "gpu") else "No findings.")
+
+
+def _hours(ns: int) -> str:
+    return f"{ns / _HOUR_NS:,.1f} h" if ns >= _HOUR_NS else duration(ns)

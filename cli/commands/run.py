@@ -26,7 +26,7 @@ _SHIPPING = ("host", "url", "token_file", "tls_ca", *(field.name for field in fi
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", metavar="CMD...", nargs=-1, required=True)
-@click.option("-o", "--output", metavar="FILE", type=Path, help="Record a trace as Parquet, for `analyze`.")
+@options.output(help="Record a trace as Parquet, for `analyze`.")
 @option_with_variable(
     "--job", metavar="NAME", show_default="the scheduler's, or the program's", help="The job's name."
 )
@@ -106,7 +106,7 @@ def run(
         exit_as(status or 2)
     seen = recorder.kernels.rows if recorder else run_agent.agent.counts.batches
     if run_agent.delivered and not seen and not status and not run_agent.agent.counts.stops.total():
-        so = ", so no trace was written" * bool(recorder)
+        so = ", so no trace was written" if recorder else ""
         _say(f"no GPU work was seen{so}; `jitterscope doctor` says whether this machine can collect")
     elif recorder and seen:
         _recorded(recorder, run_agent.agent.counts.kernels, whole=run_agent.delivered)
@@ -122,26 +122,22 @@ def _injected(environment: dict[str, str], job: str | None, launches: bool, nccl
         _say(f"not collecting: CUDA_INJECTION64_PATH already names another tool, {theirs}")
         return environment
     # Where a launcher starts us once for each rank, the ranks must still share a run.
-    launch = (
-        os.getppid()
-        if any(name in environment for name in _RANKS)
-        else f"{os.getpid()}-{os.urandom(3).hex()}"
-    )
+    ranked = any(name in environment for name in _RANKS)
+    launch = os.getppid() if ranked else f"{os.getpid()}-{os.urandom(3).hex()}"
     ours["JITTERSCOPE_LAUNCH"] = f"{os.uname().nodename}-{launch}"
-    return (
-        environment
-        | ours
-        | ({"JITTERSCOPE_JOB": job} if job else {})
-        | ({"JITTERSCOPE_LAUNCHES": "1"} if launches else {})
-        | ({"JITTERSCOPE_NCCL": "1"} if nccl else {})
-    )
+    asked = {
+        "JITTERSCOPE_JOB": job,
+        "JITTERSCOPE_LAUNCHES": launches and "1",
+        "JITTERSCOPE_NCCL": nccl and "1",
+    }
+    return environment | ours | {name: value for name, value in asked.items() if value}
 
 
 def _recorded(recorder: "Recorder", kernels: int, *, whole: bool) -> None:
     from jitterscope.analysis.text import counted
 
     paths = [str(table.path) for table in (recorder.kernels, recorder.telemetry) if table.rows]
-    count = "only the first " * (not whole) + counted(kernels, "kernel")
+    count = ("" if whole else "only the first ") + counted(kernels, "kernel")
     _say(f"recorded {count}; see the trace with `jitterscope analyze {shlex.join(paths)}`")
 
 

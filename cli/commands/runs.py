@@ -20,8 +20,6 @@ def runs(job: str, limit: int | None, json: bool, api: remote.Api) -> None:
     Example:
       jitterscope runs research/llama --from http://127.0.0.1:9470
     """
-    from rich.text import Text
-
     from jitterscope.analysis.terminal import table
     from jitterscope.daemon.history.entries import RunSummary
 
@@ -29,15 +27,16 @@ def runs(job: str, limit: int | None, json: bool, api: remote.Api) -> None:
     if json:
         remote.write_json(body)
     elif found := answer.get("runs"):
-        shown = table("run", "label", "began", "state", "lasted", "GPUs", "steps", "typical step", left=4)
-        for run in found:
-            cells = (
+        rows = [
+            [
                 *(run.run, run.label, remote.date(run.start_ns) or remote.date(run.received_ns), run.state),
                 "" if run.start_ns is None or run.end_ns is None else duration(run.end_ns - run.start_ns),
                 f"{run.gpus:,}",
                 *((f"{run.steps:,}", duration(run.step_ns)) if run.step_ns else ("", "")),
-            )
-            shown.add_row(*(Text(printable(cell)) for cell in cells))
-        output.show(shown)
+            ]
+            for run in found
+        ]
+        columns = ["run", "label", "began", "state", "lasted", "GPUs", "steps", "typical step"]
+        output.show(table(columns, rows, left=4))
     else:
         print(printable(f"No runs of job {job}."))

@@ -11,7 +11,6 @@ from jitterscope.cli import options, output, remote
 from jitterscope.cli.options import option_with_variable
 from jitterscope.cli.progress import progress
 from jitterscope.events.errors import InputError
-from jitterscope.events.kinds import Kind
 from jitterscope.events.text import duration, printable, ranks_phrase
 
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ def send(
         try:
             for batch in batches(_labelled(recording.captures, label or ""), size):
                 sender.send(batch)
-                kernels += int((batch.events.kind <= Kind.P2P).sum())
+                kernels += int(batch.events.are_kernels.sum())
                 show(done := done + len(batch.events), events)
             sender.flush()
         except InputError as error:

@@ -15,7 +15,7 @@ from jitterscope.cli.options import option_with_variable, together
 from jitterscope.cli.signals import stop_on_signals
 from jitterscope.events.errors import InputError
 
-_COUNT = click.IntRange(1, 10**9)
+_COUNT = parse.Count(1, 10**9)
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,10 @@ class Security:
 security_options = together(
     "security",
     Security,
-    option_with_variable(
-        "--token-file", metavar="FILE", type=Path, help="Holds the token that writes must bear."
-    ),
+    option_with_variable("--token-file", type=parse.FILE, help="Holds the token that writes must bear."),
     option_with_variable("--insecure", is_flag=True, help="Take writes with no token, even off loopback."),
-    option_with_variable("--tls-cert", metavar="FILE", type=Path, help="Serve https with this PEM chain."),
-    option_with_variable("--tls-key", metavar="FILE", type=Path, help="The certificate's key."),
+    option_with_variable("--tls-cert", type=parse.FILE, help="Serve https with this PEM chain."),
+    option_with_variable("--tls-key", type=parse.FILE, help="The certificate's key."),
 )
 
 
@@ -53,29 +51,24 @@ limit_options = together(
     option_with_variable(
         "--max-disk",
         "disk_bytes",
-        metavar="SIZE",
         default="1GiB",
-        type=parse.within(parse.size_bytes, "1MB"),
+        type=parse.SIZE.within("1MB"),
         help="The most disk space for the log and snapshots.",
     ),
     option_with_variable(
         "--max-request",
         "request_bytes",
-        metavar="SIZE",
         default="8MiB",
-        type=parse.within(parse.size_bytes, "1kB"),
+        type=parse.SIZE.within("1kB"),
         help="The largest batch to take.",
     ),
+    option_with_variable("--max-jobs", "jobs", type=_COUNT, default=1_000, help="The most jobs at once."),
     option_with_variable(
-        "--max-jobs", "jobs", metavar="N", type=_COUNT, default=1_000, help="The most jobs at once."
-    ),
-    option_with_variable(
-        "--max-sources", "sources", metavar="N", type=_COUNT, default=20_000, help="The most sources at once."
+        "--max-sources", "sources", type=_COUNT, default=20_000, help="The most sources at once."
     ),
     option_with_variable(
         "--kernel-series",
-        metavar="N",
-        type=click.IntRange(0, 24),
+        type=parse.Count(0, 24),
         show_default="24",
         help="How many of a job's heaviest kernels have metrics.",
     ),
@@ -87,21 +80,16 @@ limit_options = together(
     "--listen", metavar="HOST:PORT", default=options.DEFAULT_ADDRESS, help="Where to serve HTTP."
 )
 @option_with_variable(
-    "--data-dir",
-    metavar="DIR",
-    type=Path,
-    show_default=options.STATE_DIR,
-    help="Holds the log, snapshots and history.",
+    "--data-dir", type=parse.DIR, show_default=options.STATE_DIR, help="Holds the log, snapshots and history."
 )
 @option_with_variable(
-    "--watch", metavar="DIR", type=Path, help="Take in the trace files that appear below this folder."
+    "--watch", type=parse.DIR, help="Take in the trace files that appear below this folder."
 )
 @option_with_variable(
     "--watch-settle",
     "settle_s",
-    metavar="TIME",
     default="3s",
-    type=parse.duration_s,
+    type=parse.SECONDS,
     help="Take a folder's new files once none has changed for this long.",
 )
 @options.comm_patterns

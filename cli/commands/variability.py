@@ -6,13 +6,13 @@ from pathlib import Path
 
 import click
 
-from jitterscope.cli import options, output
+from jitterscope.cli import options, output, parse
 from jitterscope.cli.paths import REPORT, check_paths
 from jitterscope.cli.progress import progress
 
 
 @click.command
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=Path)
+@options.paths
 @click.option("--target", metavar="COL", show_default="the duration", help="The column to explain.")
 @click.option(
     "--drivers",
@@ -28,24 +28,18 @@ from jitterscope.cli.progress import progress
 @options.comm_patterns
 @click.option(
     "--workers",
-    metavar="N",
-    type=click.IntRange(1, 256),
+    type=parse.Count(1, 256),
     show_default="the cores, up to 4",
     help="How many local processes share a large input.",
 )
 @click.option(
     "--shards",
-    metavar="N",
-    type=click.IntRange(1),
+    type=parse.Count(1),
     help="Cut each input into at most this many tasks; the result is the same.",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Process the shards on this Dask cluster.")
 @click.option(
-    "--fit-rows",
-    metavar="N",
-    type=click.IntRange(1),
-    default=2_000_000,
-    help="The most rows to boost on, from disk.",
+    "--fit-rows", type=parse.Count(1), default=2_000_000, help="The most rows to boost on, from disk."
 )
 def variability(
     paths: tuple[Path, ...],

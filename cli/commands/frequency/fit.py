@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from jitterscope.cli import options, parse
 from jitterscope.cli.judging import Steps, step_options
 from jitterscope.cli.output import warn
 from jitterscope.cli.paths import MODEL, PLOT, check_paths
@@ -13,8 +14,8 @@ from jitterscope.events.text import listed
 
 @click.command
 @click.argument("paths", metavar="TABLE...", nargs=-1, required=True, type=Path)
-@click.option("-o", "--output", metavar="MODEL", type=Path, required=True, help="Where to write the model.")
-@click.option("--plot", "picture", metavar="FILE", type=Path, help="Also draw it: .png, .svg or .pdf.")
+@options.output(metavar="MODEL", required=True, help="Where to write the model.")
+@click.option("--plot", "picture", type=parse.FILE, help="Also draw it: .png, .svg or .pdf.")
 @step_options
 def fit(paths: tuple[Path, ...], output: Path, picture: Path | None, steps: Steps) -> None:
     """Fit a model of latency by clock, and give its error.
@@ -36,10 +37,8 @@ def fit(paths: tuple[Path, ...], output: Path, picture: Path | None, steps: Step
     found = [table.read(each).timed(each) for own in tables.values() for each in own]
     traces = [path for path in tables if not tables[path]]
     # A folder is one recording, and so are all the loose files together.
-    recordings = [[path] for path in traces if path.is_dir()] + [
-        [path for path in traces if not path.is_dir()]
-    ]
-    for recording in filter(None, recordings):
+    folders, loose = [[path] for path in traces if path.is_dir()], [p for p in traces if not p.is_dir()]
+    for recording in filter(None, [*folders, loose]):
         from jitterscope.analysis.frequency.traces import measurements
         from jitterscope.cli.loading import load
 

@@ -23,7 +23,7 @@ def govern(
     deadline_ms: float,
     budget: float,
     apply: bool,
-    wanted: clocks.Clocks,
+    wanted: clocks.Levels,
     which: clocks.WhichDevice,
     state_dir: Path | None,
 ) -> None:
@@ -56,7 +56,7 @@ def govern(
             raise
         warn("no device was found, so a latency that names no clocks is taken to be at the model's highest")
     with suppress(Stopped), clocks.controlling(device, state_dir, apply) as restorer:
-        settings, warnings = candidates(model.levels(), wanted.levels(), device)
+        settings, warnings = candidates(model.levels(), wanted, device)
         warn(*warnings, *thin_tail(model, budget))
         governor = Governor(Predictor(model), settings, deadline_ms, budget)
         if restorer:

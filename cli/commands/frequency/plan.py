@@ -21,7 +21,7 @@ def plan(
     deadline_ms: float | None,
     budget: float,
     json: bool,
-    wanted: clocks.Clocks,
+    wanted: clocks.Levels,
     contexts: list[float] | None,
     which: clocks.WhichDevice,
 ) -> None:
@@ -47,12 +47,12 @@ def plan(
     model = load(path) if path else None
     device = which.find() if which.named else None
     if deadline_ms is None:
-        if not (model or wanted.levels() or device):
+        if not (model or wanted or device):
             try:
                 device = which.find()
             except InputError as error:
                 raise InputError(f"{error}; or name the clocks, as in --gpu-mhz 306,612,1020") from None
-        settings = clocks.to_measure(device, wanted.levels(), contexts, model.levels() if model else {})
+        settings = clocks.to_measure(device, wanted, contexts, model.levels() if model else {})
         answer: dict[str, object] = {"settings": settings}
         text = report.settings_csv(settings).rstrip()
     else:
@@ -61,7 +61,7 @@ def plan(
         levels = model.levels()
         if contexts and "context" not in levels:
             raise InputError(f"{path} was fitted without a context; leave --context out")
-        settings, warnings = candidates(levels, wanted.levels(), device)
+        settings, warnings = candidates(levels, wanted, device)
         longest = {"context": (contexts or levels["context"])[-1]} if "context" in levels else {}
         choices = plan.Choices.of(Predictor(model), [each | longest for each in settings], budget)
         output.warn(*warnings, *plan.thin_tail(model, budget))

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
-from jitterscope.cli import clocks
+from jitterscope.cli import clocks, options
 from jitterscope.cli.paths import PLOT, check_paths
 
 
 @click.command
 @clocks.model_file
-@click.option("-o", "--output", metavar="FILE", type=Path, required=True, help="A .png, .svg or .pdf.")
+@options.output(required=True, help="A .png, .svg or .pdf.")
 def plot(model_file: Path, output: Path) -> None:
     """Draw the latency surface with the measured points.
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from jitterscope.cli import clocks
+from jitterscope.cli import clocks, options, parse
 from jitterscope.cli.output import tell, warn
 from jitterscope.cli.paths import SWEEP, check_paths
 from jitterscope.events.errors import InputError
@@ -19,18 +19,10 @@ if TYPE_CHECKING:
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", metavar="CMD...", nargs=-1, required=True)
-@click.option(
-    "-o",
-    "--output",
-    metavar="TABLE",
-    type=Path,
-    show_default="stdout",
-    help="Where to write the table, as CSV.",
-)
+@options.output(metavar="TABLE", show_default="stdout", help="Where to write the table, as CSV.")
 @click.option(
     "--samples",
-    metavar="N",
-    type=click.IntRange(1, 10**7),
+    type=parse.Count(1, 10**7),
     show_default="300, or those of 10 runs",
     help="Latencies at each setting.",
 )
@@ -44,7 +36,7 @@ def profile(
     output: Path | None,
     samples: int | None,
     apply: bool,
-    wanted: clocks.Clocks,
+    wanted: clocks.Levels,
     contexts: list[float] | None,
     which: clocks.WhichDevice,
     state_dir: Path | None,
@@ -71,7 +63,7 @@ def profile(
     device = which.find()
     try:
         with clocks.controlling(device, state_dir, apply) as restorer:
-            settings = clocks.to_measure(device, wanted.levels(), contexts, {})
+            settings = clocks.to_measure(device, wanted, contexts, {})
             if restorer:
                 restorer.save([axis for axis in CLOCKS if axis in settings[0]])
                 _sweep(device, settings, command, samples, output)
