@@ -63,6 +63,8 @@ def _scope(analysis: Analysis) -> str:
     steps = most_steps(analysis)
     if steps.by == "windows":
         cut = "no steps found, so judged by windows of time"
+    elif steps.by == "iterations" and not run.replicas:
+        cut = "an inference server, with no whole iteration"
     elif steps.by == "iterations":
         iterations = counted(sum(replica.iterations for replica in run.replicas), "iteration")
         cut = f"an inference server of {counted(len(run.replicas), 'replica')} and {iterations}"

@@ -54,11 +54,10 @@ def compare_passes(base: Whole | None, new: Whole | None, *, other_gpu: bool) ->
     growth_ns, reasons = Counter[str](), dict[str, str]()
     for part in sorted(new.longest, key=lambda part: new.longest[part] - base.longest[part]):
         if (more_ns := new.longest[part] - base.longest[part]) > 0:
-            cause, reason = (
-                _in_compute(more_ns, kernels, other_gpu)
-                if part == "compute"
-                else _elsewhere(part, more_ns, base, new)
-            )
+            if part == "compute":
+                cause, reason = _in_compute(more_ns, kernels, other_gpu)
+            else:
+                cause, reason = _elsewhere(part, more_ns, base, new)
             growth_ns[cause] += more_ns
             reasons[cause] = reason
     base_ns, new_ns = (max(sum(side.longest.values()), 1) for side in (base, new))
@@ -73,11 +72,9 @@ def _shared(work: Work, other: Work) -> float:
 
 def _unlike(old: Work, now: Work) -> str | None:
     if old.marks and now.marks and old.marks != now.marks:
-        return (
-            "they declare different work"
-            if len(old.marks) == len(now.marks)
-            else "they hold different numbers of steps"
-        )
+        if len(old.marks) == len(now.marks):
+            return "they declare different work"
+        return "they hold different numbers of steps"
     if max(_shared(old, now), _shared(now, old)) < _LEAST_MATCHED:
         return "they have too few kernels in common"
     # Without a mark, a recording that was only left on for longer would pass for a slower one.
@@ -111,11 +108,9 @@ def _elsewhere(part: str, more_ns: int, base: Whole, new: Whole) -> tuple[str, s
     where = ", at ".join(filter(None, [doing(host), code_place(host)])) if host_ns >= more_ns / 2 else ""
     under = f", with the host in {where}" * bool(where)
     if part == "idle":
-        return (
-            ("host", f"the GPU idles {more} longer{under}")
-            if where
-            else (UNEXPLAINED, f"the GPU idles {more} longer, and {NO_REASON}")
-        )
+        if where:
+            return "host", f"the GPU idles {more} longer{under}"
+        return UNEXPLAINED, f"the GPU idles {more} longer, and {NO_REASON}"
     return part, f"the GPU waits {more} longer for {'input' if part == 'input' else 'launches'}{under}"
 
 

@@ -59,10 +59,8 @@ class Sample:
     def of(cls, recording: Recording, settings: Settings, progress: Progress | None = None) -> Self:
         sources = {capture.source.key: capture.source for capture in recording.captures}
         queues = {key: StepQueue() for key in sorted(sources)}
-        roster, aligner = (
-            Roster([sources[key] for key in queues], RunNames()),
-            StepAligner(list(queues.values())),
-        )
+        roster = Roster([sources[key] for key in queues], RunNames())
+        aligner = StepAligner(list(queues.values()))
         rounds: list[Round] = []
         windows: list[tuple[int, int, Costs, Floats]] = []
         rows, seen = {key: row for row, key in enumerate(queues)}, Counter[int]()
@@ -75,10 +73,8 @@ class Sample:
             for part in summary.steps:
                 in_steps_ns[part.series.by] += float(np.nansum(part.figures[:, StepField.PERIOD]))
                 if part.costs:
-                    row, steps["iterations"] = (
-                        rows[summary.source.key],
-                        steps["iterations"] + part.costs.iterations,
-                    )
+                    row = rows[summary.source.key]
+                    steps["iterations"] += part.costs.iterations
                     windows += [(seen[row], row, part.costs, part.figures[0])] * (
                         chance.randrange(stride) == 0
                     )

@@ -145,11 +145,10 @@ def _stretch(
     if not slow or (slowdown := np.median(slow.times) / np.median(old.times) - 1) < gate:
         return []
     blame = _blamed(result, old, slow)
-    since = (
-        f"step {rounds[0].number % MAX_STEP:,}"
-        if now.sample.by == "marks"
-        else f"{duration(on_clock(rounds[0].start_ns) - on_clock(now.timed[0].start_ns))} in"
-    )
+    if now.sample.by == "marks":
+        since = f"step {rounds[0].number % MAX_STEP:,}"
+    else:
+        since = f"{duration(on_clock(rounds[0].start_ns) - on_clock(now.timed[0].start_ns))} in"
     held_back = f", held back by {ranks_phrase(blame.ranks)}" * bool(blame.ranks)
     share = len(rounds) / len(now.timed)
     return [f"for {share:.0%} of NEW, from {since}, it is {slowdown:.0%} longer{held_back}: {blame.reason}"]

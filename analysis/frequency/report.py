@@ -106,11 +106,10 @@ def advice(choices: Choices, place: int, deadline_ms: float, budget: float) -> s
     watts, fastest = choices.power_w, int(choices.prediction.latency_ms.argmin())
     basis = "measured" if choices.measured[place] else "predicted"
     basis = "extrapolated" if choices.prediction.extrapolated[place] else basis
-    power = (
-        f"Power: {watts[place]:.3g} W, against {watts[fastest]:.3g} W at the fastest setting."
-        if np.isfinite(watts[place])
-        else "The model has no power_w, so these are the lowest clocks that hold the deadline."
-    )
+    if np.isfinite(watts[place]):
+        power = f"Power: {watts[place]:.3g} W, against {watts[fastest]:.3g} W at the fastest setting."
+    else:
+        power = "The model has no power_w, so these are the lowest clocks that hold the deadline."
     return (
         f"{phrase(named(choices.settings[place]))}\n"
         f"Latency: {choices.prediction.latency_ms[place]:.4g} ms ({basis}); all but {budget * 100:g}% within "

@@ -131,11 +131,9 @@ def blocks(recording: Recording, sources: Sequence[SourceView], findings: list[F
     count, blamed = max(map(len, shown)), {rank for finding in findings for rank in finding.ranks}
     groups = [[own[at] for own in shown if at < len(own)] for at in range(min(count, _MOST_CAPTURES))]
     share = 1 / max(sum(map(len, groups)), 1)
-    cut = (
-        f" These are the {len(shown)} most unusual of {len(sources):,} GPUs."
-        if len(shown) < len(sources)
-        else ""
-    )
+    cut = ""
+    if len(shown) < len(sources):
+        cut = f" These are the {len(shown)} most unusual of {len(sources):,} GPUs."
     made: list[Block] = []
     gaps = []
     for number, group in enumerate(groups, 1):

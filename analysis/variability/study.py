@@ -175,9 +175,9 @@ class Study:
         target = self.sample.values[:, 0]
         if few := self._too_few(len(target)):
             return few + f"; numbers are missing in {gaps}" * bool(gaps)
-        return (
-            None if np.ptp(target) else f"the column {columns[0]!r} is constant in the rows that can be used"
-        )
+        if np.ptp(target):
+            return None
+        return f"the column {columns[0]!r} is constant in the rows that can be used"
 
     def _too_few(self, rows: int) -> str | None:
         least = max(LEAST_ROWS, _ROWS_PER_DRIVER * len(self._used))

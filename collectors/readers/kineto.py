@@ -94,9 +94,9 @@ def recognises(file: TraceFile) -> bool:
     head = file.text_head.lstrip()
     if head.startswith(b"[" * MAX_DEPTH):
         raise RecursionError
-    return (
-        bool(_SIGNS.search(head)) if head.startswith((b"{", b"[")) else bool(_AFTER_A_LOG.search(head[:4096]))
-    )
+    if head.startswith((b"{", b"[")):
+        return bool(_SIGNS.search(head))
+    return bool(_AFTER_A_LOG.search(head[:4096]))
 
 
 def read(file: TraceFile) -> Iterator[Timeline]:

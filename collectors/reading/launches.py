@@ -76,11 +76,8 @@ class Linker:
             operator[rows] = np.where(self._marks.among(around), -1, around.name)
             work.set(launch_ns=launches.start_ns, operator=operator)
         if self._marks and "step" not in work.given:
-            step = (
-                self._steps_by_launch(work, launches.known)
-                if self._any_launch
-                else self._marks.at(work.start_ns)
-            )
+            known = launches.known
+            step = self._steps_by_launch(work, known) if self._any_launch else self._marks.at(work.start_ns)
             work.set(step=step)
             for column, values in zip(DeclaredWork._fields, self._marks.declared.T, strict=True):
                 if values.max(initial=-1) >= 0 and column not in work.given:

@@ -18,13 +18,11 @@ _HEADER = struct.Struct("<QQQQ")
 """Before each payload; its second word is the schema's id, and its third the payload's size."""
 _WIDTHS = {5: 4, 18: 8, 22: 8}
 """By NVTX's type: int, uint64_t and size_t."""
-_ID, _SIZE, _PEER, _RANK, _RANKS = (
-    "NCCL communicator ID",
-    "Message size [bytes]",
-    "Peer rank",
-    "Rank",
-    "No. of ranks",
-)
+_ID = "NCCL communicator ID"
+_SIZE = "Message size [bytes]"
+_PEER = "Peer rank"
+_RANK = "Rank"
+_RANKS = "No. of ranks"
 _PER_RANK = ("ncclAllGather", "ncclReduceScatter")
 _DEPTHS = {"ncclGroupStart": 1, "ncclGroupEnd": -1}
 _TOO_LARGE = 2**62

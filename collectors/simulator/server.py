@@ -144,11 +144,10 @@ class _Replica:
         most = dict.fromkeys(SERVER_CAUSES, 0.0) | {cause: float(own.max()) for cause, own in size.items()}
         kernels = self._kernels if prefill else np.delete(self._kernels, 1)
         graph = not prefill and decodes <= _GRAPH_SIZES[-1]
-        tokens = (
-            int(_GRAPH_SIZES[_GRAPH_SIZES.searchsorted(decodes)])
-            if graph and not most["launch"]
-            else decodes + prefill
-        )
+        if graph and not most["launch"]:
+            tokens = int(_GRAPH_SIZES[_GRAPH_SIZES.searchsorted(decodes)])
+        else:
+            tokens = decodes + prefill
         tiles = max(-(-tokens // 64) / 2, 1)
         cost = {
             name: ns * (1 if name == "gemm_logits" else tiles) / scenario.gpus

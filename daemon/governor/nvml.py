@@ -18,11 +18,10 @@ class NvmlClocks:
             if choice is None and (count := pynvml.nvmlDeviceGetCount()) != 1:
                 raise InputError(f"NVML lists {count} GPUs; choose one by its index or UUID with --device")
             by_index = choice is None or (choice.isascii() and choice.isdigit() and len(choice) < 6)
-            self._gpu = (
-                pynvml.nvmlDeviceGetHandleByIndex(int(choice or 0))
-                if by_index
-                else pynvml.nvmlDeviceGetHandleByUUID(choice)
-            )
+            if by_index:
+                self._gpu = pynvml.nvmlDeviceGetHandleByIndex(int(choice or 0))
+            else:
+                self._gpu = pynvml.nvmlDeviceGetHandleByUUID(choice)
             self.name = str(pynvml.nvmlDeviceGetUUID(self._gpu))
         except (pynvml.NVMLError, UnicodeError) as error:
             raise InputError(
@@ -90,9 +89,8 @@ class NvmlClocks:
         try:
             getattr(self._nvml, f"nvmlDevice{call}")(self._gpu, *arguments)
         except self._nvml.NVMLError as error:
-            advice = (
-                "run as root"
-                if error.value == self._nvml.NVML_ERROR_NO_PERMISSION
-                else "locking takes a Volta or later for the GPU clock, and an Ampere or later for the memory's"
-            )
+            if error.value == self._nvml.NVML_ERROR_NO_PERMISSION:
+                advice = "run as root"
+            else:
+                advice = "locking takes a Volta or later for the GPU clock, and an Ampere or later for the memory's"
             raise InputError(f"{self.name} refused {call}: {error}; {advice}") from None

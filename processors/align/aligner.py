@@ -70,10 +70,8 @@ class StepAligner(Stored):
         self.most_bytes += steps.size_bytes
 
     def arrange(self, order: Ints) -> None:
-        self.queues, self.blocker = (
-            [StepQueue() if row == NEW else self.queues[row] for row in order.tolist()],
-            0,
-        )
+        self.queues = [StepQueue() if row == NEW else self.queues[row] for row in order.tolist()]
+        self.blocker = 0
 
     def holds_over(self, limit_bytes: int) -> bool:
         if self.most_bytes > limit_bytes:
@@ -128,10 +126,8 @@ class StepAligner(Stored):
             ]
             first = reference.number if reference else max(self.number - min(shifts), new[0].own_number)
         for queue, steps in zip(new, shifts, strict=True):
-            queue.paired, queue.offset = (
-                queue.series,
-                offset if by == "marks" else first + steps - queue.own_number,
-            )
+            queue.paired = queue.series
+            queue.offset = offset if by == "marks" else first + steps - queue.own_number
         self.needed = 1
 
     def _take(self, drops: Drops) -> Round | None:

@@ -50,9 +50,9 @@ def _most_growth(core: float, memory: float, share: float) -> float:
 
 
 def untested(change: Change) -> str | None:
-    return (
-        None if change.before[StepField.SM_MHZ] * change.after[StepField.SM_MHZ] > 0 else "no clock telemetry"
-    )
+    if change.before[StepField.SM_MHZ] * change.after[StepField.SM_MHZ] > 0:
+        return None
+    return "no clock telemetry"
 
 
 def reason_untested(change: Change) -> str | None:

@@ -62,14 +62,10 @@ def slow_links(
     _, old, new = np.intersect1d(entry_ids(before.table), entry_ids(after.table), return_indices=True)
     if not len(new):
         return None
-    now, own_paces = (
-        after.table[new],
-        (before.table[old, TransferField.PACE], after.table[new, TransferField.PACE]),
-    )
-    key, row = (
-        np.unique(now[:, TransferField.KEY], return_inverse=True)[1],
-        now[:, TransferField.ROW].astype(int),
-    )
+    now = after.table[new]
+    own_paces = (before.table[old, TransferField.PACE], after.table[new, TransferField.PACE])
+    key = np.unique(now[:, TransferField.KEY], return_inverse=True)[1]
+    row = now[:, TransferField.ROW].astype(int)
     least = np.full((2, key.max() + 1), np.inf)
     for side, paces in enumerate(own_paces):
         np.minimum.at(least[side], key, paces)
@@ -98,11 +94,9 @@ def slow_links(
     factor = _bus_factor(
         texts.get(int(now[worst, TransferField.NAME]), ""), int(np.count_nonzero(key == key[worst]))
     )
-    speeds = (
-        (factor / compared.before[worst], factor / compared.after[worst])
-        if each[worst] > 1 and labelled
-        else None
-    )
+    speeds = None
+    if each[worst] > 1 and labelled:
+        speeds = (factor / compared.before[worst], factor / compared.after[worst])
     named = {
         texts.get(name, "") for name in np.unique(now[slow, TransferField.COMMUNICATOR]).astype(int).tolist()
     }

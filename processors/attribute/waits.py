@@ -77,13 +77,12 @@ def follow_waits(states: Mapping[int, RankState], members: Mapping[str, Sequence
         return None
     reasons = graph.reasons or ({} if graph.in_transfer else graph.in_cycles())
     causes = {_CAUSES[reason] for reason in reasons.values() if reason in _CAUSES}
-    cause = (
-        "network"
-        if not reasons and graph.in_transfer
-        else causes.pop()
-        if len(causes) == 1
-        else "unexplained"
-    )
+    if not reasons and graph.in_transfer:
+        cause = "network"
+    elif len(causes) == 1:
+        cause = causes.pop()
+    else:
+        cause = "unexplained"
 
     def nearness(wait: _Node) -> tuple[bool, bool, bool, int]:
         at_fault = wait.in_transfer if not reasons else any(rank in reasons for rank in wait.ranks)

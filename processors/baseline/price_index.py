@@ -200,10 +200,8 @@ def _along_context(window: Costs, known: Costs, total_ns: Floats, low: Ints) -> 
     )
     off = (context - middle[size]) * (known.keys & 1)
     slope = max(float((count * off) @ total_ns / max(count @ off**2, 1)), 0)
-    further, buckets = (
-        window.cells[:, CellField.CONTEXT] - middle[size[low]],
-        (window.keys - known.keys[low]) / 2,
-    )
+    further = window.cells[:, CellField.CONTEXT] - middle[size[low]]
+    buckets = (window.keys - known.keys[low]) / 2
     near = (window.keys & known.keys[low] & 1 == 1) & (buckets >= 0) & (buckets <= CONTEXTS_AN_OCTAVE / 2)
     # The line is followed no further than twice the span that gave its slope.
     return np.where(near & (np.abs(further) < 2 * np.ptp(off)), level[size[low]] + slope * further, np.nan)

@@ -208,11 +208,9 @@ class IncidentTracker(Stored):
         )
 
     def _review(self, incident: Incident, state: State, inputs: Inputs) -> list[Report]:
-        window, incident.reviewed, incident.reviewed_age_ns = (
-            inputs.window,
-            inputs.window.rounds,
-            incident.age_ns,
-        )
+        window = inputs.window
+        incident.reviewed = inputs.window.rounds
+        incident.reviewed_age_ns = incident.age_ns
         losses = incident.subject.losses(self.recent(inputs))
         stall = THRESHOLDS.stall_factor * incident.typical_loss(inputs.settings.gate)
         losses[(losses != self._series(incident, inputs).losses) | (losses > stall)] = 0
@@ -244,11 +242,10 @@ class IncidentTracker(Stored):
             rounds, Profile.of(rounds), inputs.model, inputs.normal, inputs.roster, blamed
         )
         places, window = [place for place, _ in slow], inputs.window
-        usual_ns = (
-            np.full(len(places), inputs.normal.previous_ns)
-            if subject == WholeRun()
-            else window.of_job("step_ns", since)[places]
-        )
+        if subject == WholeRun():
+            usual_ns = np.full(len(places), inputs.normal.previous_ns)
+        else:
+            usual_ns = window.of_job("step_ns", since)[places]
         return attribution, float(losses[places] @ usual_ns / window.of_job("steps", since)[places].sum())
 
 

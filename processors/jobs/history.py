@@ -39,10 +39,8 @@ class History(Stored):
             figures[:, StepField.EXPERT_LOAD : StepField.EXPERT_GINI + 1],
         ]
         times = np.empty(len(figures) + 1)
-        times[0], times[1:] = (
-            quantile(figures[:, StepField.PERIOD]),
-            figures[:, StepField.TIME] - figures[:, StepField.WAIT],
-        )
+        times[0] = quantile(figures[:, StepField.PERIOD])
+        times[1:] = figures[:, StepField.TIME] - figures[:, StepField.WAIT]
         number = round.number % MAX_STEP if round.series.by == "marks" else self.rounds
         self.newest.append((number, on_clock(round.end_ns), times))
         if len(self.newest) > _NEWEST:

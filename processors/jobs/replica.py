@@ -72,13 +72,11 @@ class Replica(Stored, dict=True):
 
     @property
     def next_step(self) -> int:
-        return (
-            self.costs.iterations
-            if self.costs
-            else self.history.newest[-1][0] + 1
-            if self.history.newest
-            else 0
-        )
+        if self.costs:
+            return self.costs.iterations
+        if self.history.newest:
+            return self.history.newest[-1][0] + 1
+        return 0
 
     def communicators(self, texts: Mapping[int, str]) -> dict[str, list[int]]:
         """The ranks that have used each."""
@@ -160,11 +158,9 @@ class Replica(Stored, dict=True):
             return []
         if round.series.by == "iterations" and self.costs is None:
             model = ServerModel([CostTable() for _ in self.sources], settings.gate)
-            reports, self.costs, self.history = (
-                judge.switch(model, roster, settings),
-                ServerHistory.empty(),
-                History(),
-            )
+            reports = judge.switch(model, roster, settings)
+            self.costs = ServerHistory.empty()
+            self.history = History()
         elif round.series.by != "iterations" and self.costs:
             reports, self.costs = judge.switch(StepModel(), roster, settings), None
         gathered = self._gathered()

@@ -79,10 +79,8 @@ def _quiet_ns(replica: Replica, now_ns: int) -> int:
 def _replica(
     name: str, replica: Replica, run: Run, now_ns: int, settings: Settings, history: bool
 ) -> ReplicaView:
-    costs, states = (
-        replica.costs,
-        {run.members[source.key].state(now_ns, settings) for source in replica.sources},
-    )
+    costs = replica.costs
+    states = {run.members[source.key].state(now_ns, settings) for source in replica.sources}
     assert costs is not None
     named, (whole, prefill, decode) = places(replica.sources), costs.ratios()
     return ReplicaView(
@@ -105,11 +103,9 @@ def _sources(replica: Replica, run: Run, now_ns: int, settings: Settings) -> lis
     unknown = np.full(size, np.nan)
     step_ns, own_ns = replica.history.medians() if replica.history.recent else (unknown, unknown)
     usual_ns = baseline.fit.own if (baseline := replica.baseline) else unknown
-    busy = (
-        replica.costs.busy(size, _quiet_ns(replica, now_ns)).round(4).tolist()
-        if replica.costs
-        else [None] * size
-    )
+    busy = [None] * size
+    if replica.costs:
+        busy = replica.costs.busy(size, _quiet_ns(replica, now_ns)).round(4).tolist()
     began_ns = [
         judge.window.began(judge.window.rounds - 1, row)[1] if judge else NO_TIME for row in range(size)
     ]

@@ -45,10 +45,8 @@ class ServerHistory(Stored):
         if priced and pricing.scored:
             usual_ns, own_ns, transfer_ns = priced.by_cell
             sums[:, _JUDGED], sums[:, _USUAL] = usual_ns + own_ns + transfer_ns, usual_ns
-        decode, octave = (
-            costs.keys & 1,
-            np.minimum(np.ceil(np.log2(np.maximum(size, 1))), _OCTAVES - 1).astype(int),
-        )
+        decode = costs.keys & 1
+        octave = np.minimum(np.ceil(np.log2(np.maximum(size, 1))), _OCTAVES - 1).astype(int)
         np.add.at(self.totals, decode * _OCTAVES + octave, sums)
         by_phase, span_ns = np.array([1 - decode, decode]) @ sums, float(round.figures[row, StepField.PERIOD])
         self.recent = [*self.recent[1 - _RECENT :], (by_phase, round.figures[:, StepField.TIME], span_ns)]

@@ -39,11 +39,9 @@ class StallWatch(Stored):
         if len(work := np.flatnonzero(events.are_work)):
             last = work[events.end_ns[work].argmax()]
             if (end_ns := int(events.end_ns[last])) > self.active_ns:
-                self.active_ns, self.last_name, self.last_step = (
-                    end_ns,
-                    int(events.name[last]),
-                    int(events.step[last]),
-                )
+                self.active_ns = end_ns
+                self.last_name = int(events.name[last])
+                self.last_step = int(events.step[last])
 
     def is_stalled(self, heartbeat: Heartbeat) -> bool:
         return (

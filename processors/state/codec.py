@@ -76,11 +76,9 @@ def _decoder(kind: Any, backend: Backend | None) -> msgspec.msgpack.Decoder[Any]
         if code < _MATRIX:
             return np.frombuffer(body, _TYPES[code]).copy()
         if code == _ACCUMULATOR:
-            return (
-                backend(_decoder(Cells, backend).decode(body))
-                if backend
-                else msgspec.msgpack.Ext(code, bytes(body))
-            )
+            if backend:
+                return backend(_decoder(Cells, backend).decode(body))
+            return msgspec.msgpack.Ext(code, bytes(body))
         values = np.frombuffer(body, _TYPES[code - _MATRIX], offset=_SHAPE.size)
         return values.reshape(_SHAPE.unpack_from(body)).copy()
 

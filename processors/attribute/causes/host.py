@@ -27,11 +27,9 @@ def untested(change: Change) -> str | None:
     """Worth a word only where a long gap has grown that it might have named."""
     unnamed = math.isnan(change.after[StepField.RANGE_GAP]) and change.growth(StepField.LOADER_GAPS) <= 0
     grown = change.growth(StepField.LONG_GAPS) > THRESHOLDS.least_change * change.before[StepField.TIME]
-    return (
-        "no named host ranges were recorded"
-        if unnamed and grown and not change.circumstances.serves
-        else None
-    )
+    if unnamed and grown and not change.circumstances.serves:
+        return "no named host ranges were recorded"
+    return None
 
 
 CAUSE = Cause(

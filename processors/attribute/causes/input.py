@@ -1,5 +1,7 @@
 """A long gap at the same place in each step, or under a data-loader range."""
 
+import math
+
 from jitterscope.events.text import duration, short_name
 from jitterscope.processors.attribute.change import Cause, Change, Claim
 from jitterscope.processors.summary import StepField
@@ -14,11 +16,7 @@ def claim(change: Change) -> Claim:
     else:
         at_intake = change.after[StepField.TOP_GAP_PLACE] < THRESHOLDS.least_change
     in_one_place = abs(now) > THRESHOLDS.steady_place and (at_intake or not change.circumstances.intermittent)
-    taken_ns = (
-        change.take_long_gaps()
-        if in_one_place
-        else change.take_long_gaps(change.growth(StepField.LOADER_GAPS))
-    )
+    taken_ns = change.take_long_gaps(math.inf if in_one_place else change.growth(StepField.LOADER_GAPS))
     evidence = change.both("long_gap_ns", StepField.LONG_GAPS)
     if change.growth(StepField.LOADER_GAPS) > taken_ns / 2:
         evidence |= change.both("loader_gap_ns", StepField.LOADER_GAPS)

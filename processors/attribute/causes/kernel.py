@@ -77,11 +77,9 @@ def _slower(change: Change) -> Claim | None:
 def untested(change: Change) -> str | None:
     if not len(change.name):
         return "no kernel runs at a shape that it had before"
-    return (
-        "one kernel name alone cannot tell a slow kernel from a slow GPU"
-        if np.ptp(change.name) == 0
-        else None
-    )
+    if np.ptp(change.name) == 0:
+        return "one kernel name alone cannot tell a slow kernel from a slow GPU"
+    return None
 
 
 CAUSE = Cause(

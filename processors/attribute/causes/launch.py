@@ -25,11 +25,9 @@ def claim(change: Change) -> Claim:
 
 
 def untested(change: Change) -> str | None:
-    return (
-        "no launch times, so short gaps are taken for late launches"
-        if math.isnan(change.after[StepField.QUEUED_GAPS])
-        else None
-    )
+    if math.isnan(change.after[StepField.QUEUED_GAPS]):
+        return "no launch times, so short gaps are taken for late launches"
+    return None
 
 
 CAUSE = Cause(

@@ -9,10 +9,8 @@ def claim(change: Change) -> Claim:
     taken_ns = change.take_long_gaps()
     if change.circumstances.spread_counts and taken_ns > 0:
         # Ranks that pause at different moments each hold up all the others.
-        links, everyone_ns = (
-            change.circumstances.links,
-            change.growth(StepField.LONG_GAPS) * change.circumstances.sources,
-        )
+        links = change.circumstances.links
+        everyone_ns = change.growth(StepField.LONG_GAPS) * change.circumstances.sources
         taken_ns += change.take_wait(
             min(everyone_ns - taken_ns, change.wait_ns - (links.growth_ns if links else 0) / 2)
         )

@@ -31,11 +31,8 @@ def claim(change: Change) -> Claim | None:
     name = max(grown, key=lambda name: grown[name], default=None)
     if name is not None and grown[name] < 0.5 * taken_ns:
         name = None
-    how = (
-        "more"
-        if after[StepField.KERNELS] > (1 + THRESHOLDS.least_change) * before[StepField.KERNELS]
-        else "larger"
-    )
+    more_kernels = after[StepField.KERNELS] > (1 + THRESHOLDS.least_change) * before[StepField.KERNELS]
+    how = "more" if more_kernels else "larger"
     because = f"{change.whose} steps hold {how} kernels, {duration(taken_ns)} more work"
     if larger_messages and taken_ns > 2 * change.more_work_ns:
         more = after[StepField.COMM_BYTES] / before[StepField.COMM_BYTES] - 1

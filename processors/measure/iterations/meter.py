@@ -117,11 +117,10 @@ class IterationMeter(Stored):
         rows = self.rows[np.minimum(np.arange(begin - 1, end + 1), len(self.rows) - 1)]
         rows[-1, IterationField.SIZE] *= end < len(self.rows)
         table, gauges, name_ns = np.split(rows, [_FIELDS, _FIELDS + len(GAUGE_FIGURES)], axis=1)
-        sizer = (
-            0
-            if self.layout.sizer == NONE or table[1, IterationField.CONTEXT] >= 0
-            else names.ids[self.layout.sizer]
-        )
+        if self.layout.sizer == NONE or table[1, IterationField.CONTEXT] >= 0:
+            sizer = 0
+        else:
+            sizer = names.ids[self.layout.sizer]
         costs = sum_cells(table, name_ns, names.ids[self.columns], np.array(self.roles), int(sizer))
         busy_ns, figures = table[1:-1, IterationField.BUSY], np.full((1, len(StepField)), np.nan)
         figures[0, StepField.PERIOD] = (busy_ns + table[1:-1, IterationField.LEAD]).sum()

@@ -44,10 +44,8 @@ def measure_iterations(work: Events, starts: Ints, layout: Layout, frontier_ns: 
     )
     table[:, field.PAUSES] = np.add.reduceat(gap_ns * (gap_ns > _PAUSE_NS), starts)
     table[:, field.GAPS] = np.add.reduceat(gap_ns, starts) - table[:, field.PAUSES]
-    table[:, field.SIZE], table[:, field.KERNELS] = (
-        layout.sizes(work, starts),
-        np.add.reduceat(kernel, starts, dtype=int),
-    )
+    table[:, field.SIZE] = layout.sizes(work, starts)
+    table[:, field.KERNELS] = np.add.reduceat(kernel, starts, dtype=int)
     for column, declared in ((field.CONTEXT, work.context), (field.PREFILL, work.prefill)):
         table[:, column] = -1 if declared is None else np.maximum.reduceat(declared, starts)
     return table, int(frontier[-1])

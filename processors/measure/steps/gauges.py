@@ -32,10 +32,8 @@ def read_gauges(events: Events, samples: Ints, cut_ns: Ints, names: Names) -> tu
     key = np.sort(events.name[samples].astype(np.int64) << 32 | samples)
     rows = key & 2**32 - 1
     gauge = np.array([names.place(gauge) << 32 for gauge, _ in _GAUGES.values()])
-    first, before = (
-        key.searchsorted(gauge),
-        key.searchsorted(gauge | events.start_ns.searchsorted(cut_ns)[:, None]),
-    )
+    first = key.searchsorted(gauge)
+    before = key.searchsorted(gauge | events.start_ns.searchsorted(cut_ns)[:, None])
     stop = before[1:]
     begin = np.maximum(np.minimum(before[:-1], stop - 1), first)
 

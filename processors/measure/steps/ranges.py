@@ -23,10 +23,8 @@ def range_over_gap(ranges: Events, figures: Floats, cut_ns: Ints, name_ids: Ints
         return np.array([[0, np.nan]])
     order = long[np.argsort(ranges.end_ns[long], kind="stable")]
     end_ns = ranges.end_ns[order]
-    first, stop = (
-        end_ns.searchsorted(until_ns - gap_ns // 2),
-        end_ns.searchsorted(until_ns + slack_ns, "right"),
-    )
+    first = end_ns.searchsorted(until_ns - gap_ns // 2)
+    stop = end_ns.searchsorted(until_ns + slack_ns, "right")
     found = np.tile([0, np.nan], (len(gap_ns), 1))
     for step in np.flatnonzero(stop > first).tolist():
         rows = order[first[step] : stop[step]]
