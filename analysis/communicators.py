@@ -4,7 +4,6 @@ Every instance of an operation has a last arriver, who waits for no one. So a tr
 shortest duration of that kernel at that size, over the members and the instances, and the rest is waiting.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ import numpy as np
 
 from jitterscope.analysis import text
 from jitterscope.events.capture import Capture
+from jitterscope.events.collectives import bus_factor, operation_of
 from jitterscope.events.kinds import Kind
 from jitterscope.events.table import Events
 from jitterscope.events.text import duration, printable, ranks_phrase
@@ -22,21 +22,6 @@ from jitterscope.events.text import duration, printable, ranks_phrase
 MOST_LISTED = 4096
 MOST_SHOWN = 10
 _MOST_TABLES = 256
-_OPERATION = re.compile(
-    r"all_?(?:reduce|gather|to_?all)|reduce_?scatter|broadcast|reduce|scatter|gather", re.I
-)
-_COLLECTIVES = (
-    "AllReduce",
-    "AllGather",
-    "AllToAll",
-    "ReduceScatter",
-    "Broadcast",
-    "Reduce",
-    "Scatter",
-    "Gather",
-)
-_TITLES = {title.lower(): title for title in _COLLECTIVES}
-_TRANSFER = "SendRecv"
 
 
 class OperationFigures(msgspec.Struct, frozen=True):
@@ -63,20 +48,6 @@ class CommunicatorFigures(msgspec.Struct, frozen=True):
     bus_gb_per_s: float | None
     operations: list[OperationFigures]
     """The longest first."""
-
-
-def bus_factor(operation: str, members: int) -> float | None:
-    """As in nccl-tests: what makes bytes over time comparable with a link's speed.
-
-    >>> bus_factor("AllReduce", 8), bus_factor("AllGather", 8), bus_factor("SendRecv", 8)
-    (1.75, 0.875, 1.0)
-    """
-    if operation == _TRANSFER:
-        return 1.0
-    if members < 2 or operation not in _COLLECTIVES:
-        return None
-    others = (members - 1) / members
-    return {"AllReduce": 2 * others, "Broadcast": 1.0, "Reduce": 1.0}.get(operation, others)
 
 
 class _Sums(NamedTuple):
@@ -131,7 +102,7 @@ def _rows(events: Events, rank: int, keys: _Keys) -> np.ndarray:
         events.name[rows].astype(np.int64) << 32 | events.operator[rows] + 1, return_inverse=True
     )
     kernels = [
-        keys.kernels.setdefault((name, _operation(name, names[(pair & 2**32 - 1) - 1])), len(keys.kernels))
+        keys.kernels.setdefault((name, operation_of(name, names[(pair & 2**32 - 1) - 1])), len(keys.kernels))
         for pair in pairs.tolist()
         for name in [names[pair >> 32]]
     ]
@@ -139,16 +110,6 @@ def _rows(events: Events, rank: int, keys: _Keys) -> np.ndarray:
     took = events.duration_ns[rows]
     columns = np.take(codes, communicator), np.take(kernels, kernel), events.value[rows], link
     return np.array([*columns, np.ones_like(took), took, took], np.int64)
-
-
-def _operation(kernel: str, operator: str) -> str:
-    """An all-to-all runs as sends and receives, and RCCL has one kernel for all: there the operator tells."""
-    head = kernel.partition("(")[0][:256]
-    if "cross_device_reduce" in head:
-        return "AllReduce"
-    if found := _OPERATION.search(head) or _OPERATION.search(operator[:256]):
-        return _TITLES[found[0].lower().replace("_", "")]
-    return _TRANSFER if re.search("send|recv", f"{head} {operator[:256]}", re.I) else "other"
 
 
 def _reduced(table: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Finds which transfers have become slower, and places the slow part where they meet."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from jitterscope.events.collectives import bus_factor, operation_of
 from jitterscope.events.kinds import Kind, comm_kind
 from jitterscope.events.source import Source
 from jitterscope.events.table import Floats, Ints, Mask
@@ -91,12 +91,10 @@ def slow_links(
     placements = _place(compared, slow, telling, sources) if labelled else [_narrow(compared, slow, texts)]
     rows = sorted(frozenset().union(*(placement.rows for placement in placements)))
     worst = int(np.argmax(compared.growth_ns * slow))
-    factor = _bus_factor(
-        texts.get(int(now[worst, TransferField.NAME]), ""), int(np.count_nonzero(key == key[worst]))
-    )
-    speeds = None
+    operation = operation_of(texts.get(int(now[worst, TransferField.NAME]), ""))
+    factor, speeds = bus_factor(operation, int(np.count_nonzero(key == key[worst]))) or 1.0, None
     if each[worst] > 1 and labelled:
-        speeds = (factor / compared.before[worst], factor / compared.after[worst])
+        speeds = factor / compared.before[worst], factor / compared.after[worst]
     named = {
         texts.get(name, "") for name in np.unique(now[slow, TransferField.COMMUNICATOR]).astype(int).tolist()
     }
@@ -170,14 +168,6 @@ def _narrow(compared: _Compared, slow: Mask, texts: Mapping[int, str]) -> Placem
     times = Counter(row for rows in kinds.values() for row in rows)
     rows = {row for row, count in times.items() if count > 1}
     by_calls = sorted(kinds, key=lambda kind: -calls[kind])
-    rows = rows or next(
-        (kinds[kind] for kind in by_calls if len(kinds[kind]) > 1), set()
-    )  # a link has two ends
+    # A link has two ends.
+    rows = rows or next((kinds[kind] for kind in by_calls if len(kinds[kind]) > 1), set())
     return Placement("unknown", frozenset(rows if 2 * len(rows) <= sources else ()), len(rows) > 1)
-
-
-def _bus_factor(kernel: str, members: int) -> float:
-    """As in nccl-tests: what makes bytes over time comparable with a link's speed."""
-    if re.search("all_?reduce", kernel, re.IGNORECASE):
-        return 2 * (members - 1) / members
-    return (members - 1) / members if re.search("gather|scatter|all_?to_?all", kernel, re.IGNORECASE) else 1.0
