@@ -77,9 +77,8 @@ def levels(text: str) -> list[float]:
     [306.0, 665.6]
     """
     words = re.findall(r"[^,;\s]+", text)
-    if not 0 < len(words) <= _MOST_LEVELS or not all(
-        re.fullmatch(r"[1-9][0-9]{0,7}(\.[0-9]+)?", word) for word in words
-    ):
+    are_numbers = all(re.fullmatch(r"[1-9][0-9]{0,7}(\.[0-9]+)?", word) for word in words)
+    if not 0 < len(words) <= _MOST_LEVELS or not are_numbers:
         raise BadParameter(
             f"{text[:60]!r} is no list of up to {_MOST_LEVELS} positive numbers; write it like 306,612,1020"
         )

@@ -64,9 +64,8 @@ def _compare(base: Sample, new: Sample, gate: float) -> ServerComparison | None:
 
     offsets = dict(zip(rows, before[:, 1:].sum(1) / before[:, 0], strict=True))
     losses = np.concatenate([_losses(now[row]) for row in blamed or rows])
-    usual_ns = losses[:, 0] * np.concatenate(
-        [np.full(len(now[row]), 1 + offsets[row]) for row in blamed or rows]
-    )
+    scales = np.concatenate([np.full(len(now[row]), 1 + offsets[row]) for row in blamed or rows])
+    usual_ns = losses[:, 0] * scales
     picks = np.random.default_rng(0).integers(len(losses), size=(_RESAMPLES, min(len(losses), 500)))
     low, high = np.quantile(losses.sum(1)[picks].sum(1) / usual_ns[picks].sum(1) - 1, [0.025, 0.975]).tolist()
 

@@ -186,9 +186,8 @@ class RoutingRecorder:
         if step.copied is not None:
             step.copied.synchronize()
         own = sum(self._routers[layer].experts for layer in step.layers)
-        if len(summed := step.counts[own:].numpy()) and not report(
-            summed.reshape(len(self._routers), -1), *self._rank_and_size
-        ):
+        summed = step.counts[own:].numpy()
+        if len(summed) and not report(summed.reshape(len(self._routers), -1), *self._rank_and_size):
             warnings.warn(
                 "live routing needs the collector: start the job with `jitterscope run`", stacklevel=1
             )

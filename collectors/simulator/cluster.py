@@ -55,9 +55,8 @@ class Cluster:
             )
         now_ns = now_ns + state.logging_ns + state.checkpoint_ns
         loaded_ns = now_ns + state.loader_ns
-        launch_ns = loaded_ns[:, None] + np.cumsum(
-            state.launch_ns[:, None] * noise.lognormal(0, 0.2, took_ns.shape), 1
-        )
+        between_ns = state.launch_ns[:, None] * noise.lognormal(0, 0.2, took_ns.shape)
+        launch_ns = loaded_ns[:, None] + np.cumsum(between_ns, 1)
         if scenario.host_calls and not scenario.period_ns:
             self._emit(program.LOADER, Kind.LOADER, now_ns, state.loader_ns)
         self._emit(

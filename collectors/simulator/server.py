@@ -167,9 +167,8 @@ class _Replica:
         usual_ns[comm] += most["network"] * whole_ns / max(comm.sum(), 1)
         gap_ns += most["launch"] * whole_ns / len(kernels)
         host_ns += most["host"] * whole_ns + (self._noise.random() < whole_ns / 0.4e9) * most["pause"] * 0.4e9
-        slowness = 1 + 1.1 * sum(
-            (size.get(cause, 0 * self._ranks) for cause in ("thermal", "device")), 0.0 * self._ranks
-        )
+        healthy = 0.0 * self._ranks
+        slowness = 1 + 1.1 * (size.get("thermal", healthy) + size.get("device", healthy))
         took_ns = (
             usual_ns
             * np.where(comm, 1, self._silicon * slowness[:, None])

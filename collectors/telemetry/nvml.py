@@ -201,8 +201,7 @@ class Nvml:
             yield "ecc_errors", sort, total
         yield "link_errors", "pcie", self._call("nvmlDeviceGetPcieReplayCounter", device)
         links = range(nvml.NVML_NVLINK_MAX_LINKS)
-        counts = field_values(nvml, device, ((name, 0) for name in _LINK_TOTALS)) or field_values(
-            nvml, device, product(_LINK_COUNTERS, links)
-        )
+        totals = field_values(nvml, device, ((name, 0) for name in _LINK_TOTALS))
+        counts = totals or field_values(nvml, device, product(_LINK_COUNTERS, links))
         for counter, total in counts.items():
             yield "link_errors", counter, total

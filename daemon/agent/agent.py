@@ -62,9 +62,8 @@ class Agent:
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
             self.poll()
-            if self.send_error or not any(
-                shipper.backlog > shipper.ring.capacity // 8 for shipper in self.shippers.values()
-            ):
+            behind = (shipper.backlog > shipper.ring.capacity // 8 for shipper in self.shippers.values())
+            if self.send_error or not any(behind):
                 stop.wait(_PAUSE_S)
 
     def drain(self, patience_s: float, stop: threading.Event, *, end_all: bool = False) -> bool:
@@ -72,9 +71,8 @@ class Agent:
         deadline_s = time.monotonic() + patience_s
         while not stop.is_set():
             moved = self.poll(end_all=end_all)
-            if not self._waiting and not any(
-                end_all or not shipper.ring.alive() for shipper in self.shippers.values()
-            ):
+            ending = (end_all or not shipper.ring.alive() for shipper in self.shippers.values())
+            if not self._waiting and not any(ending):
                 return not self.send_error
             if moved:
                 deadline_s = time.monotonic() + patience_s
@@ -118,9 +116,8 @@ class Agent:
             _log.warning("%s; the kernels wait in their rings", error)
 
     def _recovered(self) -> None:
-        if self.send_error and not any(
-            shipper.paused_until_ns > time.monotonic_ns() for shipper in self.shippers.values()
-        ):
+        paused = (shipper.paused_until_ns > time.monotonic_ns() for shipper in self.shippers.values())
+        if self.send_error and not any(paused):
             self.send_error, self._warned_s = "", -float("inf")
             _log.info("sending again")
 

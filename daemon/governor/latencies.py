@@ -56,9 +56,8 @@ class Latencies:
             else:
                 fields = {"latency_ms": bare[1]} if (bare := _BARE.fullmatch(line)) else {}
             sample = {k: float(text) if re.fullmatch(_NUMBER, text) else -1.0 for k, text in fields.items()}
-            if "latency_ms" in sample and all(
-                1e-9 < v < 1e9 or (k, v) == ("context", 0) for k, v in sample.items()
-            ):
+            in_range = all(1e-9 < v < 1e9 or (k, v) == ("context", 0) for k, v in sample.items())
+            if "latency_ms" in sample and in_range:
                 found.append(sample)
             else:
                 self.skipped += 1

@@ -81,9 +81,8 @@ class RunRecord(Stored, dict=True):
 
     def tick(self, now_ns: int, settings: Settings) -> list[Entry]:
         """A run's entries are renewed ever less often as it grows old."""
-        if not self.ended and now_ns - self.heard_ns >= (
-            settings.forget_ns if self._unended else settings.settle_ns
-        ):
+        patience_ns = settings.forget_ns if self._unended else settings.settle_ns
+        if not self.ended and now_ns - self.heard_ns >= patience_ns:
             self.ended = True
             return self.publish(now_ns)
         pause_ns = min(max((now_ns - self.began_ns) // 3, _LEAST_PAUSE_NS), _LONGEST_PAUSE_NS)

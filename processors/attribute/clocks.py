@@ -28,9 +28,8 @@ def claim_fall(change: Change, because: str) -> Claim | None:
     most_ns *= min(in_all_ns / max(explicable_ns, 1), 1)
     clock = StepField.SM_MHZ if core >= memory else StepField.MEM_MHZ
     evidence = change.both("sm_mhz", StepField.SM_MHZ) | change.both("mem_mhz", StepField.MEM_MHZ)
-    evidence |= change.both("temperature_c", StepField.TEMPERATURE_C) | change.both(
-        "power_w", StepField.POWER_W
-    )
+    evidence |= change.both("temperature_c", StepField.TEMPERATURE_C)
+    evidence |= change.both("power_w", StepField.POWER_W)
     which = "" if clock == StepField.SM_MHZ else "memory "
     return Claim(
         change.take_slower(most_ns),

@@ -248,6 +248,5 @@ def _by_size(window: Costs, known: Floats, field: CellField) -> tuple[Floats, Fl
     )
     if prefills in (0, len(known)):
         usual[decode == bool(prefills)] = np.nan
-    return usual, np.maximum(size / np.maximum(most, 1), 1) if window.sizer is not None else np.ones(
-        len(size)
-    )
+    beyond = np.maximum(size / np.maximum(most, 1), 1)
+    return usual, beyond if window.sizer is not None else np.ones(len(size))

@@ -24,9 +24,8 @@ def step_by_work(work_ns: Floats, time_ns: Floats) -> Line:
     """How a step's time follows its work, as with varying sequence lengths. Flat unless that explains much."""
     # Successive differences, so that neither one long step nor a baseline that is refined passes for work.
     changes = np.sort(np.abs(np.diff(work_ns)))[:-2]
-    if len(time_ns) < THRESHOLDS.block_rounds or not changes.mean() > THRESHOLDS.varying_work * quantile(
-        time_ns
-    ):
+    least_ns = THRESHOLDS.varying_work * quantile(time_ns)
+    if len(time_ns) < THRESHOLDS.block_rounds or not changes.mean() > least_ns:
         return Line()
     slope = _slope(work_ns, time_ns)
     helps = slope > 0 and spread(time_ns - slope * work_ns) < width(time_ns) / 2
@@ -51,9 +50,8 @@ def _slope(x: Floats, y: Floats) -> float:
     slope = 1.0
     for doubt in (1, 0.5, 0):  # how wrong the slope so far may be
         off = y - slope * x
-        far = THRESHOLDS.outlier_sigmas * spread(off) + (doubt + THRESHOLDS.least_change) * np.abs(
-            x - quantile(x)
-        )
+        allowance = (doubt + THRESHOLDS.least_change) * np.abs(x - quantile(x))
+        far = THRESHOLDS.outlier_sigmas * spread(off) + allowance
         near = np.abs(off - quantile(off)) <= far
         covariance, variance = stats.Cov(), stats.Var()
         for one, other in zip(x[near].tolist(), y[near].tolist(), strict=True):

@@ -233,9 +233,8 @@ class ServerModel(Stored, tag=True, dict=True):
 
 
 def _same_program(ours: Costs, theirs: Costs, same_kernels: bool) -> bool:
-    kernels = quantile(ours.cells[:, CellField.KERNELS]) / max(
-        quantile(theirs.cells[:, CellField.KERNELS]), 1
-    )
+    own, other = (quantile(costs.cells[:, CellField.KERNELS]) for costs in (ours, theirs))
+    kernels = own / max(other, 1)
     decodes = ours.name_ns[ours.keys & 1 == 1].any(0), theirs.names
     known = np.isin(ours.names[decodes[0]], decodes[1])
     alike = ours.sizer == theirs.sizer and abs(kernels - 1) < THRESHOLDS.other_work

@@ -17,9 +17,7 @@ def excess(own: Floats, usual: Floats) -> tuple[Floats, float]:
     """
     growth = own - usual
     shared = quantile(growth, THRESHOLDS.fastest_ranks)
-    if len(own) == 1:
-        return growth - shared, shared
-    if not shared > 0:
+    if len(own) == 1 or not shared > 0:
         return growth - shared, shared
     ratio = quantile(growth / np.where(usual > 0, usual, np.nan), THRESHOLDS.fastest_ranks)
     return growth - np.fmax(shared, ratio * usual), shared

@@ -83,9 +83,8 @@ def _rank_age(recent: Recent, row: int, noise: Noise, last: bool) -> int:
         # With no grids to tell sizes by, a short excess may be a larger share of the work.
         least = min(least, max(len(losses), (THRESHOLDS.least_rounds - 1) * (1 if normal.sized else 2)))
     if not normal.follows_work:
-        gate += THRESHOLDS.shared_loss_spread * max(
-            quantile(window.of_job("shared", window.rounds - least)), 0
-        )
+        shared = quantile(window.of_job("shared", window.rounds - least))
+        gate += THRESHOLDS.shared_loss_spread * max(shared, 0)
     series = LossSeries(losses, noise, gate, least, window.ranks.shape[1])
     # Where ranks wait for each other, the whole job's series shows any rank's spikes.
     return LEVEL_SHIFT.age(series) or (0 if normal.coupled else _spikes_age(recent, series))

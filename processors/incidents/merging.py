@@ -41,9 +41,8 @@ class IncidentMerger(Stored):
         """The finding as it now stands, unless the report changes too little of it to tell."""
         id = next((id for id, merged in self.open.items() if report.id in merged.parts), None)
         is_new = id is None
-        id = id or next(
-            (id for id, merged in self.open.items() if _is_same_fault(merged, report, replica)), report.id
-        )
+        same_fault = (key for key, merged in self.open.items() if _is_same_fault(merged, report, replica))
+        id = id or next(same_fault, report.id)
         merged = self.open.setdefault(id, MergedIncident({}, report.revision - 1))
         blamed = report.blamed or list(sources)
         merged.parts[report.id] = Part(
@@ -61,9 +60,8 @@ class IncidentMerger(Stored):
 def _is_same_fault(merged: MergedIncident, report: Report, replica: str) -> bool:
     cause, parts = ledger.largest(report.ledger), list(merged.parts.values())
     first = next(part.report for part in parts if part.report.state == "open")
-    if ledger.largest(first.ledger) != cause or any(
-        part.replica == replica and part.report.state == "open" for part in parts
-    ):
+    has_own = any(part.replica == replica and part.report.state == "open" for part in parts)
+    if ledger.largest(first.ledger) != cause or has_own:
         return False
     return cause not in _HARDWARE or parts[-1].report.rounds <= 2 * THRESHOLDS.other_work_rounds
 
@@ -75,7 +73,7 @@ def _combined(id: str, merged: MergedIncident, replicas: int) -> Report:
     states = {report.state for report in reports}
     order: list[State] = ["open", "accepted", "ended", "recovered"]
     state = next(state for state in order if state in states)
-    struck = {part.replica for part in current if part.whole}
+    everywhere = len({part.replica for part in current if part.whole}) >= THRESHOLDS.peer_likeness * replicas
     blamed = {source.key: source for part in current for source in part.report.blamed}
     entries = sum((Counter(report.ledger) for report in reports), Counter[str]())
     lead = current[0].report
@@ -84,9 +82,7 @@ def _combined(id: str, merged: MergedIncident, replicas: int) -> Report:
         id=id,
         state=state,
         revision=merged.revision,
-        blamed=[]
-        if len(struck) >= THRESHOLDS.peer_likeness * replicas
-        else [blamed[key] for key in sorted(blamed)],
+        blamed=[] if everywhere else [blamed[key] for key in sorted(blamed)],
         start_ns=reports[0].start_ns,
         detected_ns=reports[0].detected_ns,
         end_ns=reports[-1].end_ns if state == "recovered" else None,

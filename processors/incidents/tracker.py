@@ -124,9 +124,8 @@ class IncidentTracker(Stored):
             losses = part.losses(recent, onset)
             slow = losses > slow_bar(recent.gate)
             lost_ns = max(0, quantile((losses * _step_ns(inputs.window, onset))[slow]))
-            explanation = attribution and attribution.explain(
-                part, lost_ns, bool(slow.mean() < THRESHOLDS.most)
-            )
+            intermittent = bool(slow.mean() < THRESHOLDS.most)
+            explanation = attribution and attribution.explain(part, lost_ns, intermittent)
             rows[explanation.cause if explanation else UNEXPLAINED] += part.rows
         return {cause: Ranks(own) if own else subject for cause, own in rows.items()}
 
@@ -203,9 +202,8 @@ class IncidentTracker(Stored):
             # Where work varies, a step at new shapes shows nothing of the loss, so a recovery takes more steps.
             series = series._replace(noise=Noise(normal.work_noise.sigma / 2))
         series = series._replace(quiet_rounds=_quiet_rounds(incident, normal))
-        return window.rounds - incident.accounted >= incident.detector.quiet_rounds(
-            series, incident.slow_rounds, incident.rounds
-        )
+        needed = incident.detector.quiet_rounds(series, incident.slow_rounds, incident.rounds)
+        return window.rounds - incident.accounted >= needed
 
     def _review(self, incident: Incident, state: State, inputs: Inputs) -> list[Report]:
         window = inputs.window
@@ -280,27 +278,25 @@ def _report(incident: Incident, state: State, inputs: Inputs) -> Report:
     if normal.steps_by == "marks":
         evidence["first_step"] = incident.onset_step % MAX_STEP
     entries = ledger.split(round(incident.lost_ns), incident.ledger)
-    evidence |= {"compared_with": reference} | ledger.evidence(
-        entries, incident.reasons, incident.explanation.untested
-    )
+    evidence["compared_with"] = reference
+    evidence |= ledger.evidence(entries, incident.reasons, incident.explanation.untested)
     held_up = inputs.roster.size if normal.coupled else len(rows or inputs.roster.sources)
     end_ns = window.began(min(incident.accounted, window.rounds - 1), _clock_row(incident.subject))[1]
     return Report(
-        *(
-            incident.id,
-            state,
-            incident.revision,
-            [inputs.roster.sources[row] for row in rows],
-            normal.terms,
-            reference,
-        ),
-        *(
-            incident.start_ns,
-            incident.detected_ns,
-            end_ns if state == "recovered" else None,
-            incident.slowdown,
-        ),
-        incident.rounds,
-        incident.slow_share if incident.intermittent else None,
-        *(entries, round(incident.lost_ns) * held_up, dict(incident.reasons), evidence),
+        id=incident.id,
+        state=state,
+        revision=incident.revision,
+        blamed=[inputs.roster.sources[row] for row in rows],
+        terms=normal.terms,
+        compared_with=reference,
+        start_ns=incident.start_ns,
+        detected_ns=incident.detected_ns,
+        end_ns=end_ns if state == "recovered" else None,
+        slowdown=incident.slowdown,
+        rounds=incident.rounds,
+        slow_share=incident.slow_share if incident.intermittent else None,
+        ledger=entries,
+        lost_gpu_ns=round(incident.lost_ns) * held_up,
+        reasons=dict(incident.reasons),
+        evidence=evidence,
     )

@@ -193,9 +193,8 @@ class Run(Stored):
         """None ends the replica."""
         replica, roster = self.replicas[name], self._roster(name)
         if round is None:
-            findings = replica.hangs.close("ended", roster) + self._describe(
-                name, replica.end(roster, settings, drops)
-            )
+            findings = replica.hangs.close("ended", roster)
+            findings += self._describe(name, replica.end(roster, settings, drops))
             self.ended = all(other.ended for other in reversed(self.replicas.values()))
             return findings
         reports = replica.observe(round, roster, settings, drops)

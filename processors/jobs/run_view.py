@@ -82,19 +82,18 @@ def _replica(
     costs = replica.costs
     states = {run.members[source.key].state(now_ns, settings) for source in replica.sources}
     assert costs is not None
-    named, (whole, prefill, decode) = places(replica.sources), costs.ratios()
+    named = places(replica.sources)
     return ReplicaView(
         name or "all",
         named["ranks"],
         named["hosts"],
         _combined(states),
         _why_unjudged(replica, run, now_ns, settings),
-        *(costs.iterations, whole, prefill, decode),
-        *(
-            costs.tokens_per_s(_quiet_ns(replica, now_ns)),
-            costs.sizes(),
-            costs.cost_points() if history else [],
-        ),
+        costs.iterations,
+        *costs.ratios(),
+        costs.tokens_per_s(_quiet_ns(replica, now_ns)),
+        costs.sizes(),
+        costs.cost_points() if history else [],
     )
 
 

@@ -52,10 +52,8 @@ def _take_slower(change: Change, rise: float) -> float:
     usual_ns = change.usual_ns[timed]
     growth = change.slower_ns[timed] / usual_ns
     common = max(weighted_quantile(growth, usual_ns, THRESHOLDS.unaffected_kernels), 0)
-    if (
-        growth.max() - common < rise / THRESHOLDS.kernel_contrast
-    ):  # none stands out, so all may be the experts'
-        common = 0
+    if growth.max() - common < rise / THRESHOLDS.kernel_contrast:
+        common = 0  # none stands out, so all may be the experts'
     most_ns = np.clip(change.slower_ns - common * change.usual_ns, 0, rise * (1 + common) * change.usual_ns)
     change.slower_ns = change.slower_ns - most_ns
     return float(most_ns.sum())

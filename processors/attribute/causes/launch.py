@@ -18,9 +18,8 @@ def claim(change: Change) -> Claim:
     because = f"{change.whose} host launches too slowly, with {gaps}"
     if change.circumstances.serves and before_ns < _GRAPH_GAP_NS < after_ns:
         because = f"CUDA graphs seem to be lost, with {gaps}"
-    evidence = change.both("short_gap_ns", StepField.SHORT_GAPS) | change.both(
-        "gap_with_work_queued_ns", StepField.QUEUED_GAPS
-    )
+    evidence = change.both("short_gap_ns", StepField.SHORT_GAPS)
+    evidence |= change.both("gap_with_work_queued_ns", StepField.QUEUED_GAPS)
     return Claim(change.short_gaps_ns, because, evidence)
 
 

@@ -75,9 +75,8 @@ def _evidence(links: SlowLinks) -> Evidence:
 
 
 def untested(change: Change) -> str | None:
-    if change.after[StepField.COMM] and not (
-        change.circumstances.all_seen and change.circumstances.sources > 1
-    ):
+    known = change.circumstances
+    if change.after[StepField.COMM] and not (known.all_seen and known.sources > 1):
         return "not all ranks were seen, so a longer collective may be a wait for one of the rest"
     return None
 

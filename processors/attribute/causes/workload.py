@@ -14,9 +14,8 @@ def claim(change: Change) -> Claim | None:
     larger_messages = (
         after[StepField.COMM_BYTES] > (1 + THRESHOLDS.least_change) * before[StepField.COMM_BYTES] > 0
     )
-    same_work = np.array_equal(before.shape, after.shape) and np.allclose(
-        before.shape_count, after.shape_count, THRESHOLDS.least_change
-    )
+    same_shapes = np.array_equal(before.shape, after.shape)
+    same_work = same_shapes and np.allclose(before.shape_count, after.shape_count, THRESHOLDS.least_change)
     if same_work and not larger_messages:
         return None
     taken_ns = max(change.more_work_ns, 0) + change.take_wait(change.lead(DerivedField.COMPUTE_LEAD))
