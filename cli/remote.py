@@ -1,6 +1,5 @@
 """The options of the commands that talk to a daemon."""
 
-import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -72,17 +71,6 @@ class Api:
 
 
 api_options = together("api", Api, from_url, token_file, tls_ca)
-
-
-def date(time_ns: int | None) -> str:
-    """Empty if the clock tells no date.
-
-    >>> date(1_700_000_000 * 10**9), date(12 * 10**9)
-    ('2023-11-14 22:13 UTC', '')
-    """
-    if time_ns is None or time_ns < 10**18:
-        return ""
-    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(time_ns // 10**9))
 
 
 def write_json(answer: bytes) -> None:

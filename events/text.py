@@ -1,6 +1,7 @@
 """Names and times as people read them."""
 
 import re
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -163,3 +164,14 @@ def listed(words: list[str], most: int = 6) -> str:
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def dated(time_ns: int | None, form: str = "%Y-%m-%d %H:%M:%S") -> str:
+    """Empty for a clock that does not count from 1970.
+
+    >>> dated(1_750_000_000 * 10**9), dated(5 * 10**9)
+    ('2025-06-15 15:06:40 UTC', '')
+    """
+    return (
+        time.strftime(f"{form} UTC", time.gmtime(time_ns // 10**9)) if time_ns and time_ns >= 10**18 else ""
+    )

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from jitterscope.analysis.gaps import code_place, doing
-from jitterscope.analysis.page.cards import dated
 from jitterscope.analysis.page.charts import Activity, ActivityRow, Axis, Chart, Colour, Gap
 from jitterscope.analysis.page.content import Block, Note, Row, Table
 from jitterscope.analysis.page.steps import full_name
@@ -20,7 +19,7 @@ from jitterscope.collectors.reading.host_activity import LARGE_GAP_NS, Gaps, Hos
 from jitterscope.events.capture import Capture
 from jitterscope.events.kinds import Kind
 from jitterscope.events.table import MAX_TIME_NS, Events
-from jitterscope.events.text import duration, short_name
+from jitterscope.events.text import dated, duration, short_name
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.views import SourceView
 

@@ -1,14 +1,12 @@
 """Findings and warnings as cards."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 from jitterscope.analysis.page.content import Card, Tone, shares
 from jitterscope.analysis.wording import LEAST_SHARE, evidence_rows
-from jitterscope.events.text import duration, listed, printable, ranks_phrase
+from jitterscope.events.text import dated, duration, listed, printable, ranks_phrase
 from jitterscope.processors.finding import Evidence, Finding
 
-_EPOCH_LIKE_NS = 10**18
 _MOST_WARNINGS = 5
 TONES: dict[str, Tone] = {"open": "bad", "ended": "warn", "recovered": "calm", "accepted": "calm"}
 """By a finding's state. One that has `ended` lasted until its run did."""
@@ -79,14 +77,3 @@ def days(first_s: float, last_s: float) -> str:
     """
     both = [dated(int(seconds * 1e9))[:10] for seconds in (first_s, last_s)]
     return f" in UTC, {' to '.join(dict.fromkeys(both))}" if all(both) else ""
-
-
-def dated(time_ns: int) -> str:
-    """Empty for a clock that does not count from 1970.
-
-    >>> dated(1_750_000_000 * 10**9), dated(5 * 10**9)
-    ('2025-06-15 15:06:40 UTC', '')
-    """
-    if time_ns < _EPOCH_LIKE_NS:
-        return ""
-    return f"{datetime.fromtimestamp(time_ns // 10**9, UTC):%Y-%m-%d %H:%M:%S} UTC"

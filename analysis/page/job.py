@@ -9,7 +9,7 @@ from jitterscope.analysis.page import cards
 from jitterscope.analysis.page import run as parts
 from jitterscope.analysis.page.content import Block, Card, Command, Heading, Link, Links, Note, Table, address
 from jitterscope.analysis.page.status import hang_of, status
-from jitterscope.events.text import printable
+from jitterscope.events.text import dated, printable
 from jitterscope.processors.finding import Finding
 from jitterscope.processors.views import JobView, RunView
 
@@ -83,7 +83,7 @@ def _heading(job: str, run: RunView, findings: list[Finding]) -> Heading:
     name = f"{'Simulated run' if simulated else 'Run'} {run.run}" + f" ({run.label})" * bool(run.label)
     ends_ns = [point.time_ns for point in run.history[-1:]]
     ends_ns += [point.time_ns for replica in run.replicas for point in replica.history[-1:]]
-    last = cards.dated(max(ends_ns, default=0))
+    last = dated(max(ends_ns, default=0))
     subtitle = f"{printable(name)}, {state}. {kind.extent(run)}" + f" The last ended at {last}." * bool(last)
     return Heading(printable(job), subtitle, [*kind.tiles(run, findings), *parts.findings_tiles(findings)])
 

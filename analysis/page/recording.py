@@ -10,7 +10,7 @@ from jitterscope.analysis.page.content import Block, Card, Content, Heading, Not
 from jitterscope.analysis.text import counted
 from jitterscope.analysis.wording import all_clear, breakdown_tables, most_steps, skipped_line
 from jitterscope.collectors.files import Recording
-from jitterscope.events.text import duration, printable
+from jitterscope.events.text import dated, duration, printable
 
 
 def of_analysis(analysis: Analysis, recording: Recording) -> Content:
@@ -43,7 +43,7 @@ def _heading(title: str, analysis: Analysis, recording: Recording) -> Heading:
         note = "paced" if run.paced else f"bottleneck: {analysis.bottleneck}"
         tiles[0] = Tile("Typical step", typical, note)
     kernels = counted(sum(source.kernels for source in analysis.sources), "kernel")
-    began = cards.dated(min(capture.start_ns for capture in recording.captures))
+    began = dated(min(capture.start_ns for capture in recording.captures))
     return Heading(title, f"{kernels}{f', from {began}' * bool(began)}. {kind.extent(run)}", tiles)
 
 

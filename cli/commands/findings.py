@@ -11,7 +11,7 @@ import click
 from jitterscope.cli import options, output, remote
 from jitterscope.cli.groups import Group
 from jitterscope.cli.paths import CONVERTED, check_paths
-from jitterscope.events.text import printable
+from jitterscope.events.text import dated, printable
 
 if TYPE_CHECKING:
     from jitterscope.processors.finding import Finding
@@ -131,7 +131,7 @@ def _route(finding_id: str, action: str) -> str:
 
 def _describe(finding: "Finding") -> str:
     head = f"{finding.id}  {finding.state}  {finding.kind} ({finding.cause})  job {finding.job}"
-    head += f"  {when}" if (when := remote.date(finding.start_ns)) else ""
+    head += f"  {when}" if (when := dated(finding.start_ns)) else ""
     body = [finding.summary, *([finding.advice] if finding.state == "open" else [])]
     wrapper = textwrap.TextWrapper(
         max(40, shutil.get_terminal_size().columns),

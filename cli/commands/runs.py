@@ -3,7 +3,7 @@
 import click
 
 from jitterscope.cli import options, output, remote
-from jitterscope.events.text import duration, printable
+from jitterscope.events.text import dated, duration, printable
 
 
 @click.command
@@ -29,7 +29,7 @@ def runs(job: str, limit: int | None, json: bool, api: remote.Api) -> None:
     elif found := answer.get("runs"):
         rows = [
             [
-                *(run.run, run.label, remote.date(run.start_ns) or remote.date(run.received_ns), run.state),
+                *(run.run, run.label, dated(run.start_ns) or dated(run.received_ns), run.state),
                 "" if run.start_ns is None or run.end_ns is None else duration(run.end_ns - run.start_ns),
                 f"{run.gpus:,}",
                 *((f"{run.steps:,}", duration(run.step_ns)) if run.step_ns else ("", "")),

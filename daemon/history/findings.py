@@ -9,7 +9,9 @@ import msgspec
 from jitterscope.daemon.history.entries import LossRow
 from jitterscope.daemon.history.query import Cursor, FindingsQuery
 from jitterscope.events.table import MAX_TIME_NS
+from jitterscope.events.text import dated
 from jitterscope.processors.finding import Finding
+from jitterscope.processors.settings import SECOND
 
 # Each index holds all that a query filters on, so that only the findings of the answer are read.
 # Lost time is split into seconds and a rest, as 64 bits of nanoseconds hold only 292 GPU-years.
@@ -28,8 +30,6 @@ SCHEMA = """
 """
 _STILL_OPEN = MAX_TIME_NS
 """The `until_ns` of an open finding."""
-_EPOCH_LIKE_NS = 10**18
-_SECOND = 10**9
 decode = msgspec.json.Decoder(Finding).decode
 
 
@@ -78,7 +78,7 @@ def finding_row(
 
 def charge_rows(finding: Finding, number: int | None, now_ns: int) -> list[tuple[object, ...]]:
     until_ns = _until_ns(finding, now_ns)
-    return [(*key, finding.job, number, until_ns, *divmod(ns, _SECOND)) for key, ns in _charges(finding)]
+    return [(*key, finding.job, number, until_ns, *divmod(ns, SECOND)) for key, ns in _charges(finding)]
 
 
 def remove_oldest(db: sqlite3.Connection, before_ns: int, most: int) -> int:
@@ -131,7 +131,7 @@ def losses(db: sqlite3.Connection, by: str, since_ns: int | None, now_ns: int) -
     for key, findings, jobs, lost_s, lost_ns in rows:
         key = key.partition("/")[0] if by == "team" else key
         known = sums.get(key, (0, 0, 0))
-        sums[key] = (known[0] + findings, known[1] + jobs, known[2] + lost_s * _SECOND + lost_ns)
+        sums[key] = (known[0] + findings, known[1] + jobs, known[2] + lost_s * SECOND + lost_ns)
     return sorted(
         (LossRow(key, *own) for key, own in sums.items()), key=lambda row: (-row.lost_gpu_ns, row.key)
     )
@@ -169,7 +169,7 @@ def _until_ns(finding: Finding, now_ns: int) -> int:
     """When it was last going on. If its clock tells no date, that is now."""
     if finding.state == "open":
         return _STILL_OPEN
-    if finding.detected_ns < _EPOCH_LIKE_NS:
+    if not dated(finding.detected_ns):
         return now_ns
     lasted_ns = finding.lost_ns + (round(finding.lost_ns / finding.slowdown) if finding.slowdown > 0 else 0)
     return min(finding.end_ns or max(finding.start_ns + lasted_ns, finding.detected_ns), _STILL_OPEN - 1)

@@ -15,8 +15,8 @@ from jitterscope.daemon.hosting.host import read_batch
 from jitterscope.events.codec import Packed, unpack
 from jitterscope.events.records import Batch, Heartbeat
 from jitterscope.events.source import Source, SourceKey
+from jitterscope.processors.settings import SECOND
 
-SECOND = 10**9
 JOIN_NS = 5 * SECOND
 """The longest that a batch waits. Each job has its own second of this period, which spreads the core's work."""
 _ROW_BYTES, _BATCH_BYTES = 120, 4096

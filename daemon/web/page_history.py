@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from jitterscope.analysis.page.cards import dated
 from jitterscope.analysis.page.content import Block, Heading, Link, Links, Row, Table, address
 from jitterscope.analysis.wording import in_full
 from jitterscope.daemon.history import findings as stored
 from jitterscope.daemon.history.entries import LossRow, RunSummary
 from jitterscope.daemon.history.query import FindingsQuery, since_ns
 from jitterscope.daemon.history.store import History
-from jitterscope.events.text import duration, printable, short_names
+from jitterscope.events.text import dated, duration, printable, short_names
 from jitterscope.processors.finding import Finding
 
 SPANS = {"": "all", "30d": "30 days", "7d": "7 days", "1d": "1 day"}

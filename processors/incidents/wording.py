@@ -1,17 +1,15 @@
 """Writes a report as a finding: one sentence, its evidence and the advice."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from typing import NamedTuple, TypedDict
 
 from jitterscope.events.source import Source, SourceKey
-from jitterscope.events.text import listed, printable, ranks_phrase
+from jitterscope.events.text import dated, listed, printable, ranks_phrase
 from jitterscope.processors.attribute import ledger
 from jitterscope.processors.attribute.ledger import UNEXPLAINED, Reason
 from jitterscope.processors.finding import Evidence, Finding
 from jitterscope.processors.incidents.report import Report
 
-_EPOCH_LIKE_NS = 10**18
 _MOST_ERRORS = 16
 _SECOND_CAUSE_SHARE = 1 / 4
 
@@ -126,9 +124,7 @@ def moment(time_ns: int) -> str:
     >>> moment(1_700_000_000 * 10**9), moment(12_500_000_000)
     ('22:13:20 UTC', 't = 12.500 s')
     """
-    if time_ns < _EPOCH_LIKE_NS:
-        return f"t = {time_ns / 10**9:.3f} s"
-    return f"{datetime.fromtimestamp(time_ns // 10**9, UTC):%H:%M:%S} UTC"
+    return dated(time_ns, "%H:%M:%S") or f"t = {time_ns / 10**9:.3f} s"
 
 
 def capitalized(text: str) -> str:
