@@ -141,7 +141,8 @@ def main() -> bool:
             )
             sender = KafkaSender(Access(broker.address), patience_s=240)
         else:
-            target = Target(folder, ["--data-dir", str(folder / "data")])
+            # Old logs are kept for traces while there is room, so the limit must be one that the run reaches.
+            target = Target(folder, ["--data-dir", str(folder / "data"), "--max-disk", "64MiB"])
             sender = HttpSender(f"http://{target.address}", patience_s=240)
         stack.callback(target.kill)
         stack.enter_context(closing(sender))
