@@ -18,7 +18,7 @@ from jitterscope.processors.thresholds import THRESHOLDS
 UNEXPLAINED = "unexplained"
 NO_REASON = "the records do not show why"
 _UNEXPLAINED_ADVICE = (
-    "Record what is listed as untested, and compare profiles from before and after, kernel by kernel."
+    "Compare profiles from before and after, kernel by kernel, and record anything listed as untested."
 )
 
 CAUSES: list[Cause] = sorted(
