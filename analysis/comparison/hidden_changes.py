@@ -21,7 +21,7 @@ def slow_stretch(base: Floats, new: Floats, gate: float) -> slice | None:
     usual, found = _longest_above(base, bar), _longest_above(new, bar)
     usual_steps, steps = usual.stop - usual.start, found.stop - found.start
     least = max(_width(new) // 2 + 1, _LEAST_STRETCH_SHARE * len(new))
-    if steps < least or 2 * steps > len(new):
+    if steps < least:
         return None
     longer = steps > 2 * usual_steps and steps / len(new) > 2 * usual_steps / len(base)
     return found if longer or np.median(new[found]) >= (1 + gate) * np.median(base[usual]) else None

@@ -38,7 +38,10 @@ def report(comparison: Comparison) -> RenderableType:
 
 
 def _extent(side: Side) -> str:
-    steps = f"{counted(side.steps, 'step')} by {side.steps_by}"
+    serves = side.steps_by == "iterations"
+    steps = (
+        counted(side.steps, "iteration") if serves else f"{counted(side.steps, 'step')} by {side.steps_by}"
+    )
     if side.pass_ns:
         return f"{steps}, taken as " * (side.steps_by == "marks") + f"one pass of {duration(side.pass_ns)}"
     if side.steps_by == "windows":

@@ -138,7 +138,8 @@ def _stretch(
     result: Comparison, old: _Measured, now: _Measured, metric: StepMetric, gate: float
 ) -> list[str]:
     """Names a slowdown that lasts for under half of NEW, if there is one."""
-    if (steps := slow_stretch(old.times, now.times, gate)) is None:
+    steps = slow_stretch(old.times, now.times, gate)
+    if steps is None or 2 * (steps.stop - steps.start) > len(now.times):
         return []
     rounds = now.timed[steps]
     slow = _Measured.of(dataclasses.replace(now.sample, rounds=rounds), metric, old.sample.profile.typical())

@@ -234,3 +234,13 @@ def test_compare_finds_a_slower_gpu_that_runs_off_peak_and_names_its_replica():
     assert result.slowdown == pytest.approx(
         0.26, abs=0.03
     )  # kernels take 27.5% longer, and are 96% of the time
+
+
+@pytest.mark.parametrize(("ranks", "where"), [((1,), " on rank 1"), ((), "")])
+def test_compare_names_a_slowdown_that_is_too_brief_to_move_the_mean(ranks, where):
+    base, new = sample(replicas=3), sample(Fault("device", ranks, 0.22, 10, 16), replicas=3)
+    result = compare(base, new, Settings())
+    assert (result.verdict, result.cause) == ("inconclusive", None)
+    assert ", but for 3" in result.summary and f"longer{where}: " in result.summary
+    assert "longer over the same kernels" in result.summary
+    assert compare(new, new, Settings()).verdict == "same"
