@@ -49,6 +49,8 @@ def compare(
 
     if job is None and options.as_typed("url"):
         raise InputError("--from needs --job, to say whose runs to compare")
+    if not (base and new):  # as from an unset variable; a Path would take it for the current folder
+        raise InputError(f"{'NEW' if base else 'BASE'} is an empty name")
     paths = [Path(base), Path(new)]
     check_paths(paths if job is None else [], (html, REPORT))
     settings = judging.settings()

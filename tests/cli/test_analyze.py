@@ -110,6 +110,11 @@ def test_compare_is_inconclusive_on_too_few_steps(folders, tmp_path):
     assert (done.returncode, done.stdout.startswith("Inconclusive: NEW has fewer than 2")) == (0, True)
 
 
+def test_compare_does_not_take_an_empty_name_for_the_current_folder(folders):
+    done = jitterscope("compare", "", folders["healthy"])
+    assert (done.returncode, done.stderr) == (2, "jitterscope: BASE is an empty name\n")
+
+
 def test_compare_does_not_call_a_run_with_new_stalls_the_same(folders, tmp_path):
     stalling = write_table(simulate(Fault("pause", (1,), 0.4), steps=60)[1], tmp_path)
     result = json.loads(jitterscope("compare", folders["healthy"], stalling, "--json").stdout)
