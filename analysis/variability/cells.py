@@ -35,7 +35,7 @@ class Cells(Sheet):
         cells = self._cells(column)
         if pa.types.is_timestamp(cells.type) or pa.types.is_duration(cells.type):
             cells = cells.view(pa.int64())
-        values = self._parsed(cells, column) if _is_text(cells.type) else _floats(cells)
+        values = self._parsed(self._texts(column), column) if _is_text(cells.type) else _floats(cells)
         return np.where(np.abs(values) < 1e100, values, np.nan)
 
     def text_example(self, column: str) -> str | None:
@@ -60,7 +60,6 @@ class Cells(Sheet):
         return found
 
     def _parsed(self, cells: pa.Array, column: str) -> Floats:
-        cells = cells.cast(pa.large_string())
         mark = self._mark("0.5" if self._shown_mark else "1.234", whole=False)
         if mark == ".":
             try:

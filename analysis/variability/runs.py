@@ -32,9 +32,8 @@ class RunsPiece:
                 f"{self.path}: a worker cannot see {self.part.path}; the workers of a cluster need the table, "
                 "and TMPDIR if it is zipped or UTF-16, at the same path as this machine"
             )
-        wanted = list(dict.fromkeys(filter(None, [*self.columns, self.id, self.time])))
         with reading(self.path):
-            for cells, file in self.part.read(wanted):
+            for cells, file in self.part.read():
                 values = np.array([cells.numbers(column_key(column)) for column in self.columns])
                 summaries = cells.summaries()
                 kept = cells.whole_rows(~np.isnan(values[0]) | summaries) & ~summaries
@@ -61,7 +60,7 @@ def dataset(name: str, where: str, tables: Sequence[TableFile], question: Questi
     times = [column for column in every if names.is_time(column) and column != target]
     with reading(first.file.path):
         looked = list(dict.fromkeys(asked + usual + times))
-        cells = next((cells for cells, _ in parts[0][1].read(looked, _FIRST_ROWS)), None) if parts else None
+        cells = next((cells for cells, _ in parts[0][1].read(_FIRST_ROWS)), None) if parts else None
         words = {column: cells.text_example(column_key(column)) if cells else None for column in looked}
     for column in asked:
         if words[column] is not None:

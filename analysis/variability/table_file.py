@@ -1,5 +1,6 @@
 """A CSV or Parquet file of any size, as parts that can be read independently."""
 
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from jitterscope.analysis.variability.cells import Cells, Excerpt
 from jitterscope.analysis.variability.header import find_header, titles
 from jitterscope.collectors.reading.delimited import Header, column_key, read_cells
 from jitterscope.collectors.reading.file import TraceFile
-from jitterscope.collectors.reading.parquet import MAX_ROWS_PER_BYTE, schema
+from jitterscope.collectors.reading.parquet import MAX_ROWS_PER_BYTE, Columns, Piece, schema
 from jitterscope.events.errors import InputError
 
 PAGE_ROWS = 2**17
@@ -28,7 +29,7 @@ class TextPart:
     end: int
     rows: int
 
-    def read(self, columns: Sequence[str], most: int = PAGE_ROWS) -> Iterator[tuple[Cells, TraceFile]]:
+    def read(self, most: int = PAGE_ROWS) -> Iterator[tuple[Cells, TraceFile]]:
         with self.path.open("rb") as stream:
             stream.seek(self.begin)
             data = stream.read(self.end - self.begin)
@@ -45,15 +46,14 @@ class ParquetPart:
     groups: list[int]
     rows: int
 
-    def read(self, columns: Sequence[str], most: int = PAGE_ROWS) -> Iterator[tuple[Cells, TraceFile]]:
+    def read(self, most: int = PAGE_ROWS) -> Iterator[tuple[Cells, TraceFile]]:
         from pyarrow import parquet
 
-        with self.path.open("rb") as stream:
-            source = parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-            for batch in source.iter_batches(most, self.groups, list(columns), use_threads=False):
-                batch.validate(full=True)
-                file, keys = TraceFile(self.path), [*map(column_key, batch.schema.names)]
-                yield Cells(file, pa.Table.from_batches([batch]), keys, ""), file
+        stream = pa.OSFile(os.fsencode(self.path))
+        columns = Columns(stream, parquet.read_metadata(stream), self.groups, most)
+        for begin in range(0, self.rows, most):
+            file, piece = TraceFile(self.path), Piece(columns, begin, min(most, self.rows - begin))
+            yield Cells(file, piece, [*map(column_key, columns.names)], ""), file
 
 
 class TableFile:

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -31,12 +31,19 @@ def metadata(file: TraceFile) -> dict[bytes, bytes]:
     return getattr(schema(file), "metadata", None) or {}
 
 
-class _Columns:
-    """Reads each column from its beginning, and only once it is asked for."""
+class Columns:
+    """Reads each column of some row groups from its beginning, and only once it is asked for."""
 
-    def __init__(self, source: Any, file_bytes: int, batch_rows: int) -> None:
-        self._source, self._batch_rows = source, batch_rows
-        self._most_bytes = UNPACKED_ALLOWANCE_BYTES + MAX_UNPACKED_RATIO * file_bytes
+    def __init__(self, stream: pa.NativeFile, about: Any, groups: Sequence[int], batch_rows: int) -> None:
+        from pyarrow import parquet
+
+        every = range(about.num_columns)
+        self._source = parquet.ParquetFile(
+            stream, metadata=about, read_dictionary=every, pre_buffer=False, buffer_size=2**20
+        )
+        self.names: list[str] = self._source.schema_arrow.names
+        self._groups, self._batch_rows = groups, batch_rows
+        self._most_bytes = UNPACKED_ALLOWANCE_BYTES + MAX_UNPACKED_RATIO * stream.size()
         self._unpacked_bytes = 0
         self._batches: dict[int, Iterator[pa.Array]] = {}
         self._held: dict[int, tuple[int, pa.ChunkedArray]] = {}
@@ -64,7 +71,7 @@ class _Columns:
         about, fields = self._source.metadata, self._source.schema_arrow
         first = sum(_leaves(fields.field(before).type) for before in range(index))
         leaves = list(range(first, first + _leaves(fields.field(index).type)))
-        for leaf, group in itertools.product(leaves, map(about.row_group, range(about.num_row_groups))):
+        for leaf, group in itertools.product(leaves, map(about.row_group, self._groups)):
             chunk = group.column(leaf)
             self._unpacked_bytes += max(
                 chunk.total_uncompressed_size, chunk.num_values * about.schema.column(leaf).length
@@ -80,8 +87,7 @@ class _Columns:
                 "size, which is the limit for Parquet; if you trust it, write it without compression"
             )
         # By position, which the public method cannot do: names may repeat.
-        groups = range(about.num_row_groups)
-        return map(_checked, self._source.reader.iter_batches(self._batch_rows, groups, leaves, False))
+        return map(_checked, self._source.reader.iter_batches(self._batch_rows, self._groups, leaves, False))
 
 
 def _leaves(kind: pa.DataType) -> int:
@@ -98,8 +104,7 @@ def _checked(batch: pa.RecordBatch) -> pa.Array:
 class Piece(NamedTuple):
     """Some rows of a table. Its cells can be had until those of the next piece are."""
 
-    column_names: list[str]
-    source: _Columns
+    source: Columns
     begin: int
     num_rows: int
 
@@ -118,12 +123,9 @@ def pieces(file: TraceFile, rows: int | None) -> Iterator[Piece]:
     total = sum(sizes)
     if (claimed := max(about.num_rows, total)) > ROW_ALLOWANCE + MAX_ROWS_PER_BYTE * stream.size():
         raise InputError(f"it claims {claimed:,} rows, over the limit of {MAX_ROWS_PER_BYTE} for each byte")
-    source = parquet.ParquetFile(
-        stream, metadata=about, read_dictionary=range(about.num_columns), pre_buffer=False, buffer_size=2**20
-    )
     rows = max(min(rows or total, total), 1)
-    names, columns = source.schema_arrow.names, _Columns(source, stream.size(), rows)
+    columns = Columns(stream, about, range(about.num_row_groups), rows)
     # Each row group has a dictionary of its own.
     edges = sorted({*range(0, total, rows), *itertools.accumulate(sizes)}) if total > rows else [0, total]
     for begin, end in itertools.pairwise(edges):
-        yield Piece(names, columns, begin, end - begin)
+        yield Piece(columns, begin, end - begin)

@@ -39,7 +39,7 @@ def sheets(file: TraceFile, fits: Fits, rows: int | None) -> Iterator["Sheet"]:
     shared = Shared()
     if parquet.schema(file) is not None:
         for piece in parquet.pieces(file, rows):
-            yield Sheet(file, piece, [column_key(name) for name in piece.column_names], "", shared)
+            yield Sheet(file, piece, [column_key(name) for name in piece.source.names], "", shared)
         return
 
     def all_labels(column: str) -> set[str]:
@@ -139,7 +139,7 @@ class Sheet:
             exact = whole.astype(np.int64) * scale + np.rint((kept - whole) * scale).astype(np.int64)
             return np.where(np.isnan(floats), missing, exact)
         try:
-            cells = cells.cast(pa.int64())
+            cells = _checked_as_numbers(cells, column).cast(pa.int64())
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return self._typed_integers(column, missing, scale)
         limit = MAX_TIME_NS // scale
