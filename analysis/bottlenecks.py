@@ -117,10 +117,10 @@ def _launch(analysis: "Analysis") -> _Account:
 
 def _idle(analysis: "Analysis") -> _Account:
     figures = f"No work runs for {_each(analysis, analysis.breakdown['idle'])}."
-    if analysis.view.runs[0].paced:
-        return figures, "The job is paced, so this is by design."
     largest = _largest_gaps(analysis, "idle")
-    if analysis.view.runs[0].kind == "server":
+    if analysis.view.runs[0].paced:
+        advice = "The job is taken to be paced. If it should not idle between steps, set --pacing flat-out."
+    elif analysis.view.runs[0].kind == "server":
         advice = (
             "A server idles while it has no requests. If some were waiting, shorten its scheduler's work."
         )

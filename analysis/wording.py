@@ -49,7 +49,7 @@ def all_clear(analysis: Analysis) -> str:
     run, part = analysis.view.runs[0], analysis.bottleneck
     share = fractions(analysis.breakdown)[part]
     subject = "The GPUs spend" if len(analysis.sources) > 1 else "The GPU spends"
-    meaning = "idle by design, as the job is paced" if part == "idle" and run.paced else _MEANING[part]
+    meaning = "idle between steps, as a paced job is" if part == "idle" and run.paced else _MEANING[part]
     time = f"{subject} {share:.0%} of the time {meaning}."
     time += f" {analysis.waited_for.sentence}" if analysis.waited_for else ""
     if run.kind == "server":

@@ -7,9 +7,10 @@ from rich.console import Console
 
 from jitterscope.analysis.analyze import analyze
 from jitterscope.analysis.report import report
-from jitterscope.collectors.files import load
+from jitterscope.collectors.files import Recording, load
 from jitterscope.collectors.reading.host_activity import Frame, HostActivity
 from tests.collectors.readers.samples import host, kernel, kineto, launch, loaded
+from tests.jobs import MS, back_to_back, capture
 
 
 def with_a_gap(tmp_path, *events, launched=10_990):
@@ -123,3 +124,8 @@ def test_a_real_wait_for_a_loader_has_its_line_of_code(corpus):
     activity = analyze(load([path])).gaps[0].host
     assert "DataLoader" in f"{activity.range} {activity.operator}"
     assert activity.frame == Frame("resnet50_profiler_api.py", 42, "<module>")
+
+
+def test_a_job_that_is_taken_to_be_paced_is_told_how_to_say_otherwise():
+    loop = capture(back_to_back([("a", 2 * MS), ("b", 3 * MS), (None, 45 * MS)] * 30))
+    assert "set --pacing flat-out" in shown(analyze(Recording("job", "1", [loop], {}, [], {})))
