@@ -1,11 +1,12 @@
 """`jitterscope doctor`"""
 
+import os
 import shlex
 from pathlib import Path
 
 import click
 
-from jitterscope.cli import options, remote
+from jitterscope.cli import options, output, remote
 from jitterscope.events.text import printable
 
 
@@ -30,8 +31,8 @@ def doctor(env: bool, ring_dir: Path | None, json: bool, url: str | None, tls_ca
     from jitterscope.collectors.cupti.library import DEFAULT_RING_DIR, injection
 
     if env:
-        folder = {"JITTERSCOPE_RING_DIR": str(ring_dir)} if ring_dir else {}
-        for name, value in (injection() | folder).items():
+        folder = {"JITTERSCOPE_RING_DIR": str(ring_dir.absolute())} if ring_dir else {}
+        for name, value in (injection(os.environ, output.warn) | folder).items():
             print(f"export {name}={shlex.quote(value)}")
         return
 

@@ -116,10 +116,7 @@ def run(
 def _injected(environment: dict[str, str], job: str | None, launches: bool, nccl: bool) -> dict[str, str]:
     from jitterscope.collectors.cupti.library import injection
 
-    ours = injection()
-    theirs = environment.get("CUDA_INJECTION64_PATH", "")
-    if theirs and "libjitterscope" not in Path(theirs).name:
-        _say(f"not collecting: CUDA_INJECTION64_PATH already names another tool, {theirs}")
+    if not (ours := injection(environment, _say)):
         return environment
     # Where a launcher starts us once for each rank, the ranks must still share a run.
     ranked = any(name in environment for name in _RANKS)

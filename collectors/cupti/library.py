@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from jitterscope.collectors.cupti.locks import in_use
@@ -37,13 +38,21 @@ def cupti_places() -> list[str]:
     return list(dict.fromkeys(places))
 
 
-def injection() -> dict[str, str]:
-    path = str(library())
-    return {
-        "CUDA_INJECTION64_PATH": path,
-        "NVTX_INJECTION64_PATH": path,
-        "JITTERSCOPE_CUPTI": ":".join(cupti_places()),
-    }
+def injection(environment: Mapping[str, str], warn: Callable[[str], None]) -> dict[str, str]:
+    """The variables to add to `environment`. Another tool that is already injected there keeps its place."""
+    if tool := _other_tool(environment, "CUDA_INJECTION64_PATH"):
+        warn(f"not collecting: CUDA_INJECTION64_PATH already names another tool, {tool}")
+        return {}
+    variables = {"CUDA_INJECTION64_PATH": str(library()), "JITTERSCOPE_CUPTI": ":".join(cupti_places())}
+    if tool := _other_tool(environment, "NVTX_INJECTION64_PATH"):
+        warn(f"not recording NVTX ranges: NVTX_INJECTION64_PATH already names another tool, {tool}")
+        return variables
+    return variables | {"NVTX_INJECTION64_PATH": str(library())}
+
+
+def _other_tool(environment: Mapping[str, str], variable: str) -> str:
+    path = environment.get(variable, "")
+    return "" if "libjitterscope" in Path(path).name else path
 
 
 def switched_off() -> bool:

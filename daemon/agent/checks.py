@@ -100,7 +100,8 @@ def _collector() -> str:
     if switched_off():
         raise InputError("JITTERSCOPE_DISABLE turns it off; unset that")
     with tempfile.TemporaryDirectory() as folder:
-        return _in_subprocess("collector", variables=injection() | {"JITTERSCOPE_RING_DIR": folder})
+        variables = injection({}, lambda warning: None) | {"JITTERSCOPE_RING_DIR": folder}
+        return _in_subprocess("collector", variables=variables)
 
 
 def _rings(folder: Path) -> str:

@@ -51,8 +51,8 @@ def test_it_outlives_a_cupti_that_crashes(tmp_path, tmp_path_factory):
 
 def test_its_shell_lines_put_the_collector_into_a_program(tmp_path, tmp_path_factory):
     double = built(tmp_path_factory)
-    lines = jitterscope("doctor", "--env", "--ring-dir", tmp_path / "a b", env=double.environment()).stdout
-    subprocess.run(
-        ["sh", "-c", lines + double.command[0]], input=b"init\nname k\nburst 3", env={}, check=True
-    )
+    lines = jitterscope("doctor", "--env", "--ring-dir", "a b", env=double.environment(), cwd=tmp_path).stdout
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    program = ["sh", "-c", lines + double.command[0]]
+    subprocess.run(program, input=b"init\nname k\nburst 3", env={}, cwd=elsewhere, check=True)
     assert len(drained(tmp_path / "a b")[0].events) == 3

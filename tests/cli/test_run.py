@@ -124,6 +124,15 @@ def test_the_program_finds_its_surroundings_unchanged(run, tmp_path, options):
     )
 
 
+@pytest.mark.parametrize("variable", ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"])
+def test_another_tool_that_is_injected_keeps_its_place(run, variable):
+    environment = os.environ | {variable: "/opt/theirs.so"}
+    ran = jitterscope(*run, "printenv", variable, env=environment)
+    lines = jitterscope("doctor", "--env", env=environment)
+    assert ran.stdout == "/opt/theirs.so\n" and variable not in lines.stdout
+    assert all(f"{variable} already names another tool" in done.stderr for done in (ran, lines))
+
+
 @pytest.mark.parametrize(
     ("command", "status", "said"),
     [
