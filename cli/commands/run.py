@@ -15,6 +15,7 @@ from jitterscope.cli.options import option_with_variable
 from jitterscope.cli.output import tell
 from jitterscope.cli.paths import RECORDED, RECORDED_TELEMETRY, check_paths
 from jitterscope.events.errors import InputError
+from jitterscope.events.kinds import COMM_PATTERNS
 
 if TYPE_CHECKING:
     from jitterscope.daemon.agent.recorder import Recorder
@@ -98,7 +99,8 @@ def run(
         sender.close()
         raise
     status = run_agent.run(child, command, environment, 0.5 if recorder else patience_s)
-    run_agent.remove_delivered(None if recorder else options.as_typed(*_SHIPPING))
+    own_patterns = [f"--comm={pattern}" for pattern in comm_patterns if pattern not in COMM_PATTERNS]
+    run_agent.remove_delivered(None if recorder else [*options.as_typed(*_SHIPPING), *own_patterns])
     try:
         sender.close()
     except InputError as error:

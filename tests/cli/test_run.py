@@ -92,11 +92,13 @@ def test_it_ships_by_itself_or_says_how_to_send_the_rest(run, double, tmp_path):
     with socket.socket() as spare:
         spare.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{spare.getsockname()[1]}"
-        command = [*run, "--to", address, "--job", "j", "--retry-for", "200ms", *double.command]
+        command = [*run, "--to", address, "--job", "j", "--retry-for", "200ms", "--comm", "^k$"]
+        command += double.command
         done = jitterscope(*command, input=WORK + "exit 7", env=double.environment())
     assert done.returncode == 7
     with embedded(tmp_path / "data", listen=address) as daemon:
         later = shlex.split(done.stderr.split("Send the rest with `")[1].split("`")[0])
+        assert "--comm=^k$" in later
         assert jitterscope(*later[1:]).stdout.startswith("Sent 500 kernels")
         assert jitterscope(*command, input=WORK, env=double.environment()).returncode == 0
         until(lambda: total(daemon.url, job_name="j") == 1000)
