@@ -53,7 +53,7 @@ step_options = together(
     option_with_variable(
         "--period",
         metavar="KERNELS",
-        type=click.IntRange(0, 20_000),
+        type=parse.Count(0, 20_000),
         default=0,
         help="Kernels in a step on the busiest stream, where steps have no marks; 0 finds it.",
     ),

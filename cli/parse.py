@@ -116,6 +116,8 @@ class Value(FuncParamType):
 
 
 class Count(IntRange):
+    name = "integer"  # in click's message for a value that is none
+
     def get_metavar(self, param: object, ctx: object) -> str:
         return "N"
 

@@ -60,6 +60,8 @@ def test_an_option_overrules_its_variable_and_an_empty_variable_is_unset(monkeyp
         ("analyze x --jsno", {}, "--json"),
         ("analyze x", {"JITTERSCOPE_GATE": "ten"}, "JITTERSCOPE_GATE 'ten' is no share"),
         ("analyze x", {"JITTERSCOPE_STEPS": "some"}, "JITTERSCOPE_STEPS"),
+        ("serve --max-jobs 1k", {}, "--max-jobs '1k' is not a valid integer."),
+        ("analyze x --period some", {}, "--period 'some' is not a valid integer."),
         ("serve --kafka-session-timeout 1h", {}, "the most is 30m"),
         ("frequency plan --miss-budget 60%", {}, "the most is 50%"),
         ("convert x", {}, "--output"),
