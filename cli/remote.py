@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 
 import click
 
-from jitterscope.cli import parse
+from jitterscope.cli import output, parse
 from jitterscope.cli.kafka import Kafka, kafka_options
 from jitterscope.cli.options import DEFAULT_ADDRESS, Decorator, option_with_variable, together
 from jitterscope.events.errors import InputError
@@ -76,7 +76,7 @@ api_options = together("api", Api, from_url, token_file, tls_ca)
 def write_json(answer: bytes) -> None:
     import json
 
-    print(json.dumps(json.loads(answer), indent=2))
+    output.say(json.dumps(json.loads(answer), indent=2))
 
 
 @dataclass(frozen=True)

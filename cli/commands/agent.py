@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from jitterscope.cli import options, remote
+from jitterscope.cli import options, output, remote
 from jitterscope.cli.options import option_with_variable
 from jitterscope.cli.signals import stop_on_signals
 from jitterscope.events.errors import InputError
@@ -78,7 +78,7 @@ def agent(
                 raise InputError(
                     f"not all was sent: {worker.send_error or 'interrupted'}; the rest is still in {folder}"
                 )
-            print(f"Sent {counted(worker.counts.kernels, 'kernel')} to {sender.url}")
+            output.say(f"Sent {counted(worker.counts.kernels, 'kernel')} to {sender.url}")
             return
         endpoint = Endpoint(listen, insecure=True)  # it takes no writes
         listener = endpoint.bind()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jitterscope.cli import parse
+from jitterscope.cli import output, parse
 from jitterscope.cli.options import DEFAULT_ADDRESS
 from jitterscope.cli.signals import stop_on_signals
 from jitterscope.events.errors import InputError
@@ -72,14 +72,14 @@ def demo(duration_s: float | None, listen: str | None, kafka: bool) -> None:
         stack.callback(sender.close)
         if stop.is_set():
             return
-        click.echo(
+        output.say(
             "A simulated training job and an inference server are streaming their kernels into the real daemon."
         )
-        click.echo(f"  live page  {daemon.url}/\n  metrics    {daemon.url}/metrics")
-        click.echo(f"  findings   {daemon.url}/api/v1/findings")
-        click.echo("" if duration_s else "Press Ctrl-C to stop.\n")
+        output.say(f"  live page  {daemon.url}/\n  metrics    {daemon.url}/metrics")
+        output.say(f"  findings   {daemon.url}/api/v1/findings")
+        output.say("" if duration_s else "Press Ctrl-C to stop.\n")
         until_s = time.monotonic() + (duration_s or float("inf"))
-        play(daemon.url, sender, lambda: not stop.is_set() and time.monotonic() < until_s, click.echo)
+        play(daemon.url, sender, lambda: not stop.is_set() and time.monotonic() < until_s, output.say)
 
 
 def _cluster(
@@ -92,7 +92,7 @@ def _cluster(
     from jitterscope.daemon.kafka.sender import KafkaSender
     from jitterscope.daemon.web.server import Daemon
 
-    click.echo("Starting Apache Kafka and a Faust worker.")
+    output.say("Starting Apache Kafka and a Faust worker.")
     access = Access(stack.enter_context(Broker(folder)).address)
     daemon = stack.enter_context(Daemon(host := KafkaHost(Options(access)), endpoint))
     deadline = time.monotonic() + _JOIN_S
@@ -100,7 +100,7 @@ def _cluster(
         if time.monotonic() > deadline:
             raise InputError(f"the worker did not become ready: {trouble}")
         time.sleep(0.1)
-    click.echo(f"To add a worker: jitterscope serve --kafka {access.brokers} --listen 127.0.0.1:0")
+    output.say(f"To add a worker: jitterscope serve --kafka {access.brokers} --listen 127.0.0.1:0")
     return daemon, KafkaSender(access)
 
 

@@ -33,7 +33,7 @@ def doctor(env: bool, ring_dir: Path | None, json: bool, url: str | None, tls_ca
     if env:
         folder = {"JITTERSCOPE_RING_DIR": str(ring_dir.absolute())} if ring_dir else {}
         for name, value in (injection(os.environ, output.warn) | folder).items():
-            print(f"export {name}={shlex.quote(value)}")
+            output.write(os.fsencode(f"export {name}={shlex.quote(value)}"))
         return
 
     import msgspec
@@ -50,9 +50,9 @@ def doctor(env: bool, ring_dir: Path | None, json: bool, url: str | None, tls_ca
     live = all(one.works for one in found if one.name in ("collector", "rings"))
     if json:
         report = {"schema": 1, "can_collect": live, "checks": [one._asdict() for one in found]}
-        print(msgspec.json.encode(report).decode())
+        output.write(msgspec.json.encode(report))
         return
     for one in found:
-        print(f"{'ok' if one.works else 'no':4}{one.name:11}{printable(one.detail)}")
+        output.say(f"{'ok' if one.works else 'no':4}{one.name:11}{printable(one.detail)}")
     verdict = "can collect from live GPUs." if live else "cannot collect from live GPUs."
-    print(f"\nThis machine {verdict} `analyze`, `serve`, `send` and `demo` need none of the above.")
+    output.say(f"\nThis machine {verdict} `analyze`, `serve`, `send` and `demo` need none of the above.")

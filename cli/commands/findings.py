@@ -66,7 +66,7 @@ def findings(json: bool, api: remote.Api, **filters: str | int | None) -> None:
     if json:
         return remote.write_json(body)
     found = sorted(answer.findings, key=lambda one: one.state != "open")
-    print("\n\n".join(map(_describe, found)) or "No findings.")
+    output.say("\n\n".join(map(_describe, found)) or "No findings.")
     if answer.next:
         output.tell(f"There are more: add --after {answer.next}")
     return None
@@ -91,7 +91,7 @@ def accept(id: str, api: remote.Api, json: bool) -> None:
     if json:
         remote.write_json(body)
     else:
-        print(printable(f"Accepted {finding.id} as the new normal of job {finding.job}."))
+        output.say(printable(f"Accepted {finding.id} as the new normal of job {finding.job}."))
 
 
 @findings.command

@@ -40,7 +40,7 @@ def losses(by: str, since: str | None, limit: int | None, json: bool, api: remot
         cells = [[row.key, _hours(row.lost_gpu_ns), f"{row.findings:,}", f"{row.jobs:,}"] for row in rows]
         output.show(table([by, "GPU time lost", "findings", "jobs"], cells))
     else:
-        print(f"No finding blames a {by}." if by in ("host", "gpu") else "No findings.")
+        output.say(f"No finding blames a {by}." if by in ("host", "gpu") else "No findings.")
 
 
 def _hours(ns: int) -> str:

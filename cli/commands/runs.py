@@ -39,4 +39,4 @@ def runs(job: str, limit: int | None, json: bool, api: remote.Api) -> None:
         columns = ["run", "label", "began", "state", "lasted", "GPUs", "steps", "typical step"]
         output.show(table(columns, rows, left=4))
     else:
-        print(printable(f"No runs of job {job}."))
+        output.say(printable(f"No runs of job {job}."))

@@ -78,7 +78,9 @@ def send(
             f"behind or older, or this user may not read {kafka.prefix}-progress"
         )
     ranks = ranks_phrase([capture.source.rank for capture in recording.captures])
-    print(printable(f"Sent {counted(kernels, 'kernel')} of job {recording.job}, {ranks}, to {sender.url}"))
+    output.say(
+        printable(f"Sent {counted(kernels, 'kernel')} of job {recording.job}, {ranks}, to {sender.url}")
+    )
 
 
 def _labelled(captures: list["Capture"], label: str) -> list["Capture"]:

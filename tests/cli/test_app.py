@@ -1,5 +1,6 @@
 """What all commands have in common."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -10,7 +11,8 @@ import pytest
 from jitterscope.cli.app import main
 from jitterscope.processors.settings import Settings
 from tests.cli.lines import parse
-from tests.command import jitterscope
+from tests.command import COMMAND, jitterscope
+from tests.daemon.serving import embedded
 
 EXAMPLE = Path(__file__).parents[2] / "docs/examples/training"
 
@@ -80,6 +82,30 @@ def test_ctrl_c_does_not_pass_for_a_regression(monkeypatch):
     with pytest.raises(SystemExit) as ended:
         main()
     assert ended.value.code == 130
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_a_stdout_that_takes_nothing_does_not_pass_for_a_regression(options, unbuffered):
+    def compare(stdout):
+        command = [*COMMAND, "compare", EXAMPLE, EXAMPLE, *options]
+        environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+        done = subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, env=environment)
+        os.close(stdout)
+        return done.returncode, done.stderr
+
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert compare(writer) == (128 + signal.SIGPIPE, "")
+    full = os.open("/dev/full", os.O_WRONLY)
+    assert compare(full) == (2, "jitterscope: cannot write to stdout: No space left on device\n")
+
+
+def test_a_name_that_stdout_cannot_encode_is_still_shown(tmp_path):
+    with embedded(tmp_path) as daemon:
+        environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+        done = jitterscope("send", EXAMPLE, "--job", "café", "--to", daemon.url, env=environment)
+    assert done.returncode == 0 and "job caf?" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import click
 
 from jitterscope.cli import options, parse
 from jitterscope.cli.judging import Steps, step_options
-from jitterscope.cli.output import warn
+from jitterscope.cli.output import say, warn
 from jitterscope.cli.paths import MODEL, PLOT, check_paths
 from jitterscope.events.errors import InputError
 from jitterscope.events.text import listed
@@ -51,6 +51,6 @@ def fit(paths: tuple[Path, ...], output: Path, picture: Path | None, steps: Step
     warn(*warnings)
     with replacing(output) as file:
         file.write(model.to_json())
-    print(report.fitted(model))
+    say(report.fitted(model))
     if picture:
         plot.draw(model, picture)

@@ -1,6 +1,5 @@
 """`jitterscope frequency predict`"""
 
-import sys
 from pathlib import Path
 
 import click
@@ -29,4 +28,4 @@ def predict(model_file: Path, path: Path, parts: bool) -> None:
 
     text, warnings = report.predictions(Predictor(load(model_file)), table.read(path), path, parts)
     output.warn(*warnings)
-    sys.stdout.buffer.write(text.encode(errors="replace"))
+    output.write(text.removesuffix("\n").encode(errors="replace"))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 import click
 
 from jitterscope.cli import clocks, options, parse
-from jitterscope.cli.output import tell, warn
+from jitterscope.cli.output import say, stdout, tell, warn
 from jitterscope.cli.paths import SWEEP, check_paths
 from jitterscope.events.errors import InputError
 
@@ -68,7 +68,7 @@ def profile(
                 restorer.save([axis for axis in CLOCKS if axis in settings[0]])
                 _sweep(device, settings, command, samples, output)
             else:
-                print(settings_csv(settings), end="")
+                say(settings_csv(settings).removesuffix("\n"))
                 count = counted(len(settings), "setting")
                 tell(f"Nothing was run or changed. With --apply, it measures the {count} listed.")
     except Stopped as stop:
@@ -92,7 +92,7 @@ def _sweep(
             tell(f"Measuring {place} of {len(settings)}: {phrase(setting)}")
             run = measure(device, setting, list(command), samples, warn)
             if not table:  # only now, so that a run that fails at once leaves an older table whole
-                table = stack.enter_context(_table(output))
+                table = stack.enter_context(_table(output) if output else stdout())
                 print(*setting, "latency_ms", "power_w", sep=",", file=table)
                 if run.by_wall_clock:
                     warn("the command printed no latency, so it is timed whole")
@@ -103,10 +103,7 @@ def _sweep(
 
 
 @contextmanager
-def _table(path: Path | None) -> Iterator[TextIO]:
-    if not path:
-        yield sys.stdout
-        return
+def _table(path: Path) -> Iterator[TextIO]:
     try:
         with path.open("w") as file:
             yield file
