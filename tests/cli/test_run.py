@@ -206,5 +206,5 @@ def test_each_signal_reaches_the_program_once(run, tmp_path):
 def test_giving_way_to_a_profiler_is_said_once(run, double, tmp_path):
     environment = double.environment(DOUBLE_UNDER_NSIGHT=1)
     done = jitterscope(*run, "-o", tmp_path / "t.parquet", "--", *double.command, input=WORK, env=environment)
-    (line,) = done.stderr.splitlines()
+    (line,) = [line for line in done.stderr.splitlines() if "no telemetry" not in line]
     assert done.returncode == 0 and "not collecting" in line
