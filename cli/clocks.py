@@ -29,7 +29,7 @@ deadline = partial(
     type=parse.deadline_ms,
     help="The longest that an inference may take, such as 20ms.",
 )
-model_file = click.argument("model_file", metavar="MODEL", type=Path)
+model_file = click.argument("model_file", metavar="MODEL", type=parse.PATH)
 miss_budget = _option(
     "--miss-budget",
     "budget",

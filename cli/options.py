@@ -51,7 +51,7 @@ def as_typed(*names: str) -> list[str]:
     return words
 
 
-paths = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=Path)
+paths = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=parse.PATH)
 job = click.option("--job", metavar="NAME", show_default="the folder's name", help="The job's name.")
 json = click.option("--json", is_flag=True, help="Print JSON.")
 html = click.option("--html", type=parse.FILE, help="Also write a report, as one file of HTML.")

@@ -95,6 +95,12 @@ def comm_patterns(context: object, option: object, texts: Sequence[str]) -> tupl
     return (*COMM_PATTERNS, *texts)
 
 
+def path(text: str) -> Path:
+    if not text:  # as from an unset variable; a Path would take it for the current folder
+        raise BadParameter("the name is empty")
+    return Path(text)
+
+
 class Value(FuncParamType):
     """A parser, with the word for it in the help."""
 
@@ -122,6 +128,6 @@ class Count(IntRange):
         return "N"
 
 
-FILE, DIR = Value("FILE", Path), Value("DIR", Path)
+PATH, FILE, DIR = Value("PATH", path), Value("FILE", path), Value("DIR", path)
 NANOSECONDS, SECONDS = Value("TIME", duration_ns), Value("TIME", lambda text: duration_ns(text) / 1e9)
 SIZE, SHARE, LEVELS = Value("SIZE", size_bytes), Value("PERCENT", share), Value("A,B,...", levels)

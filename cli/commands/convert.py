@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from jitterscope.cli import options
-from jitterscope.cli.output import warn
+from jitterscope.cli.output import say, warn
 from jitterscope.cli.paths import CONVERTED, check_paths
 from jitterscope.events.errors import InputError
 from jitterscope.events.text import printable
@@ -13,14 +13,7 @@ from jitterscope.events.text import printable
 
 @click.command
 @options.paths
-@click.option(
-    "-o",
-    "--output",
-    metavar="FILE",
-    type=Path,
-    required=True,
-    help="A name that ends in .parquet, .json or .json.gz.",
-)
+@options.output(required=True, help="A name that ends in .parquet, .json or .json.gz.")
 @options.comm_patterns
 def convert(paths: tuple[Path, ...], output: Path, comm_patterns: tuple[str, ...]) -> None:
     """Write traces as one Parquet table, or as JSON for Perfetto.
@@ -54,4 +47,4 @@ def convert(paths: tuple[Path, ...], output: Path, comm_patterns: tuple[str, ...
         marked = f", with {counted(len(findings), 'finding')} marked; open it at ui.perfetto.dev"
     else:
         conversion.to_parquet(output)
-    print(printable(f"Wrote {counted(conversion.count, 'event')} to {output}{marked}"))
+    say(printable(f"Wrote {counted(conversion.count, 'event')} to {output}{marked}"))

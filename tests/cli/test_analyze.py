@@ -110,7 +110,9 @@ def test_compare_is_inconclusive_on_too_few_steps(folders, tmp_path):
     assert (done.returncode, done.stdout.startswith("Inconclusive: NEW has fewer than 2")) == (0, True)
 
 
-def test_compare_does_not_take_an_empty_name_for_the_current_folder(folders):
+def test_an_empty_name_is_not_taken_for_the_current_folder(folders):
+    done = jitterscope("analyze", "")
+    assert (done.returncode, "the name is empty" in done.stderr) == (2, True)
     done = jitterscope("compare", "", folders["healthy"])
     assert (done.returncode, done.stderr) == (2, "jitterscope: BASE is an empty name\n")
 

@@ -247,6 +247,16 @@ def test_on_a_phone_every_job_is_listed_and_nothing_is_cut(page, url):
     assert page.flaws_on_a_phone() == []
 
 
+def test_a_very_long_job_name_leaves_its_figures_in_sight(page, empty_url):
+    send(empty_url, job_batches("x" * 240, ranks=1, steps=2) + job_batches("short", ranks=1, steps=2))
+    emulate(page.driver, 1280)
+    page.open(empty_url)
+    assert "x" * 240 in page.text("main table")
+    assert page.run(
+        "return [...document.querySelectorAll('.scroll')].every(s => s.scrollWidth <= s.clientWidth)"
+    )
+
+
 def test_the_theme_outlasts_a_reload(page, url):
     page.open(url)
     light = page.one("body").value_of_css_property("background-color")

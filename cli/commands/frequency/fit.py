@@ -13,7 +13,7 @@ from jitterscope.events.text import listed
 
 
 @click.command
-@click.argument("paths", metavar="TABLE...", nargs=-1, required=True, type=Path)
+@click.argument("paths", metavar="TABLE...", nargs=-1, required=True, type=parse.PATH)
 @options.output(metavar="MODEL", required=True, help="Where to write the model.")
 @click.option("--plot", "picture", type=parse.FILE, help="Also draw it: .png, .svg or .pdf.")
 @step_options

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from jitterscope.cli import clocks, options, output
+from jitterscope.cli import clocks, options, output, parse
 from jitterscope.events.errors import InputError
 
 
 @click.command
-@click.argument("path", metavar="[MODEL]", required=False, type=Path)
+@click.argument("path", metavar="[MODEL]", required=False, type=parse.PATH)
 @clocks.deadline()
 @clocks.miss_budget
 @options.json

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from jitterscope.cli import clocks, output
+from jitterscope.cli import clocks, output, parse
 
 
 @click.command
 @clocks.model_file
-@click.argument("path", metavar="TABLE", type=Path)
+@click.argument("path", metavar="TABLE", type=parse.PATH)
 @click.option("--parts", is_flag=True, help="Add the host's and GPU's time, and the bubbles.")
 def predict(model_file: Path, path: Path, parts: bool) -> None:
     """Predict the latency at each setting of a table.
