@@ -34,6 +34,7 @@ class Stream:
         if not Stream.driver:
             Stream.driver = ctypes.CDLL("libcuda.so.1")
             Stream.driver.cuInit(0)
+            ctypes.c_bool.in_dll(Stream.driver, "double_work_follows_launch").value = True
         self.number, self.busy_until_ns, self.captured = next(self.numbers), 0, None
 
     def __enter__(self):
@@ -48,12 +49,12 @@ class Stream:
             self.captured.append((name, duration_ns))
             return
         start_ns = max(time.time_ns() + 1000, self.busy_until_ns)
-        self.busy_until_ns = start_ns + max(duration_ns, 1)
         # The double keeps the name's address. It knows nothing of CUDA_VISIBLE_DEVICES, so the GPU is chosen here.
         text, visible = self.names.setdefault(name, name.encode()), os.environ.get("CUDA_VISIBLE_DEVICES", "")
         device = int(visible[-1]) if visible.startswith("GPU-") else 0
-        work = Work(kind, device, self.number, 0, start_ns, self.busy_until_ns, detail, text)
+        work = Work(kind, device, self.number, 0, start_ns, start_ns + max(duration_ns, 1), detail, text)
         self.driver.double_launch(ctypes.byref(work))
+        self.busy_until_ns = work.end
 
     def synchronize(self):
         time.sleep(max(self.busy_until_ns - time.time_ns(), 0) / 1e9)

@@ -8,6 +8,7 @@ _Atomic(const struct tool *) double_tool;
 _Atomic uint64_t double_clock_ns, double_dropped, double_callback_ns;
 _Atomic uint32_t double_correlation;
 atomic_bool double_flush_blocks;
+bool double_work_follows_launch; /* for a program on the real clock, which may be held up before a launch */
 _Thread_local int double_current_device;
 _Thread_local bool double_in_buffer_callback;
 _Atomic CUpti_TimestampCallbackFunc double_timestamp;
@@ -31,6 +32,8 @@ static void call(CUpti_CallbackId id, const char *name, struct work *work, uint6
     }
     if (tool) tool->call(id, &data);
     if (work) work->correlation = data.correlationId;
+    uint64_t now_ns = work && double_work_follows_launch ? double_now() : 0;
+    if (work && work->start < now_ns) work->end += now_ns - work->start, work->start = now_ns;
     if (work && tool) tool->work(work);
     if (until_ns) double_clock_ns = until_ns;
     data.callbackSite = CUPTI_API_EXIT;
