@@ -27,6 +27,7 @@ _ABSENT = Steps(
     shape_ns=np.zeros(0, np.float32),
     shape_count=np.zeros(0, np.float32),
 )
+_COLUMNS = attrgetter("transfers", "start_ns", "end_ns", "figures", "shape", "shape_ns", "shape_count")
 _NUMBERED = ("marks", "iterations")
 """Steps whose numbers do not depend on when their source began to report."""
 
@@ -144,16 +145,15 @@ class StepAligner(Stored):
             return None
         self.number = number + 1
 
-        transfers = np.concatenate([step.transfers for step in taken])
-        transfers[:, TransferField.ROW] = np.arange(len(taken)).repeat(
-            [len(step.transfers) for step in taken]
-        )
-        columns = ("start_ns", "end_ns", "figures", "shape", "shape_ns", "shape_count")
+        parts = zip(*map(_COLUMNS, taken), strict=True)
+        # A copy is several times as quick, which counts where every GPU is a job of its own.
+        joined = map(np.concatenate, parts) if len(taken) > 1 else (one.copy() for (one,) in parts)
+        transfers, start_ns, end_ns, figures, shape, shape_ns, shape_count = joined
+        if len(transfers):
+            counts = [len(step.transfers) for step in taken]
+            transfers[:, TransferField.ROW] = np.arange(len(taken)).repeat(counts)
+        series, sizes = taken[numbers.index(number)].series, np.array([len(step.shape) for step in taken])
+        costs = [step.costs for step in taken] if self.by == "iterations" else []
         return Round(
-            taken[numbers.index(number)].series,
-            number,
-            costs=[step.costs for step in taken] if self.by == "iterations" else [],
-            transfers=transfers,
-            sizes=np.array([len(step.shape) for step in taken]),
-            **{column: np.concatenate([*map(attrgetter(column), taken)]) for column in columns},
+            series, number, start_ns, end_ns, figures, sizes, shape, shape_ns, shape_count, costs, transfers
         )

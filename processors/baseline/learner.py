@@ -200,9 +200,8 @@ def _is_other_work(round: Round, baseline: Baseline) -> bool:
     usual = baseline.usual
     if round.series.by != baseline.series.by or not baseline.metric.terms.evidence_key:
         return round.series.by != baseline.series.by
-    kernels, compute_ns = (
-        quantile(round.figures[:, field]) for field in (StepField.KERNELS, StepField.COMPUTE)
-    )
+    kernels = quantile(round.figures[:, StepField.KERNELS])
+    compute_ns = quantile(round.figures[:, StepField.COMPUTE])
     other_count = abs(kernels / max(usual[StepField.KERNELS], 1) - 1) > THRESHOLDS.other_work
     longer = compute_ns > (1 + THRESHOLDS.least_change) * usual[StepField.COMPUTE] and kernels > 2
     if not (other_count or longer):

@@ -77,7 +77,7 @@ class WholeStep(StoredValue, frozen=True, tag=True):
 
     @property
     def leaves_out_gaps(self) -> bool:
-        return bool(self.hidden_waits.any())
+        return bool(np.count_nonzero(self.hidden_waits))
 
     def read(self, round: Round, usual: Typical) -> Reading:
         time_ns = round.figures[:, StepField.TIME]

@@ -24,7 +24,9 @@ class Detection(NamedTuple):
 
 def is_slow(scored: Scored, gate: float) -> bool:
     job, work, previous_run = scored.losses[:3]
-    return max(job, work, previous_run) > slow_bar(gate) or bool((scored.ranks > slow_bar(gate)).any())
+    return max(job, work, previous_run) > slow_bar(gate) or bool(
+        np.count_nonzero(scored.ranks > slow_bar(gate))
+    )
 
 
 def detect(recent: Recent, covered: Collection[Subject], last: bool = False) -> Detection | None:

@@ -55,7 +55,7 @@ class History(Stored):
         """Replaces the own times of the last rounds, for a job in which some gaps are no part of them."""
         for age, own in zip(range(1, len(self.newest) + 1), reversed(own_ns), strict=False):
             number, end_ns, times = self.newest[-age]
-            self.newest[-age] = number, end_ns, np.append(times[0], own)
+            self.newest[-age] = number, end_ns, np.concatenate((times[:1], own))
             if age <= len(self.recent):
                 figures = self.recent[-age] = self.recent[-age].copy()
                 figures[:, StepField.WAIT] = figures[:, StepField.TIME] - own

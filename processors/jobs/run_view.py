@@ -82,7 +82,7 @@ def _replica(
     costs = replica.costs
     states = {run.members[source.key].state(now_ns, settings) for source in replica.sources}
     assert costs is not None
-    named = places(replica.sources)
+    named, (whole, prefill, decode) = places(replica.sources), costs.ratios()
     return ReplicaView(
         name or "all",
         named["ranks"],
@@ -90,7 +90,9 @@ def _replica(
         _combined(states),
         _why_unjudged(replica, run, now_ns, settings),
         costs.iterations,
-        *costs.ratios(),
+        whole,
+        prefill,
+        decode,
         costs.tokens_per_s(_quiet_ns(replica, now_ns)),
         costs.sizes(),
         costs.cost_points() if history else [],
