@@ -8,7 +8,7 @@ from jitterscope.events.table import Floats
 
 _SIGMA_PER_MAD = 1.4826
 _MEDIAN_ERROR = math.sqrt(math.pi / 2)
-_FEW_VALUES = 48
+_FEW_VALUES = 16
 
 
 def quantile(values: Floats, share: float = 0.5) -> float:
@@ -20,10 +20,16 @@ def quantile(values: Floats, share: float = 0.5) -> float:
     if len(values) == 1:
         return float(values[0])
     if len(values) > _FEW_VALUES:
-        size = len(values) - int(np.count_nonzero(np.isnan(values)))
-        return float(np.sort(values)[int(share * max(size - 1, 0))])
-    known = sorted(value for value in values.tolist() if value == value)
+        (ordered := values.copy()).sort()
+        size = int(ordered.searchsorted(np.nan)) if math.isnan(ordered[-1]) else len(ordered)
+        return float(ordered[int(share * max(size - 1, 0))])
+    known = sorted([value for value in values.tolist() if value == value])
     return float(known[int(share * (len(known) - 1))]) if known else np.nan
+
+
+def or_zero(values: Floats) -> Floats:
+    """With 0 for what is unknown. numpy's `nan_to_num` takes ten times as long on few values."""
+    return np.where(values == values, values, 0)
 
 
 def spread(values: Floats) -> float:
@@ -44,9 +50,27 @@ def width(values: Floats) -> float:
 
 def medians(values: Floats, share: float = 0.5) -> Floats:
     """The lower quantile of each column's known values; NaN if it has none."""
-    place = (share * np.maximum(np.isfinite(values).sum(0) - 1, 0)).astype(int)
-    chosen: Floats = np.sort(values, 0)[place, np.arange(values.shape[1])]
+    if len(values) == 1:
+        return values[0].copy()  # type: ignore[no-any-return]
+    if values.shape[1] == 1:
+        return np.array([quantile(values[:, 0], share)], values.dtype)
+    ordered = np.sort(values, 0)
+    chosen: Floats = ordered[int(share * (len(values) - 1))].copy()
+    if np.count_nonzero(np.isnan(ordered[-1])):
+        place = (share * np.maximum(np.isfinite(values).sum(0) - 1, 0)).astype(int)
+        chosen = ordered[place, np.arange(values.shape[1])]
     return chosen
+
+
+def over_sources(values: Floats, share: float = 0.5) -> Floats:
+    """The lower quantile along the last axis, of one round's values or of a row for each round.
+
+    >>> over_sources(np.array([[3.0, 1, 2], [np.nan, 5, 4]])).tolist()
+    [2.0, 4.0]
+    """
+    if values.shape[-1] == 1:
+        return values[..., 0]
+    return np.array(quantile(values, share)) if values.ndim == 1 else medians(values.T, share)
 
 
 def weighted_quantile(values: Floats, weights: Floats, share: float) -> float:

@@ -149,17 +149,20 @@ class Steps(StoredValue, frozen=True, eq=False):
             + (3 * self.costs.name_ns.nbytes if self.costs else 0)
         )
 
-    def one(self, step: int) -> "Steps":
-        if len(self.number) == 1:  # as from most live sources
+    def between(self, first: int, stop: int) -> "Steps":
+        """Those steps, mostly as views."""
+        if stop - first == len(self.number):
             return self
-        row, (begin, end) = slice(step, step + 1), self.offsets[step : step + 2].tolist()
+        row, offsets = slice(first, stop), self.offsets[first : stop + 1]
+        entries = slice(offsets.item(0), offsets.item(-1))
         rows = self.number[row], self.start_ns[row], self.end_ns[row], self.figures[row]
-        by_shape = self.shape[begin:end], self.shape_ns[begin:end], self.shape_count[begin:end]
+        by_shape = self.shape[entries], self.shape_ns[entries], self.shape_count[entries]
         transfers = self.transfers
         if len(transfers):
-            first, stop = transfers[:, TransferField.ROW].searchsorted((step, step + 1)).tolist()
-            transfers = transfers[first:stop]
-        return Steps(self.series, *rows, np.array([0, end - begin]), *by_shape, None, transfers)
+            begin, end = transfers[:, TransferField.ROW].searchsorted((first, stop)).tolist()
+            transfers = transfers[begin:end].copy()
+            transfers[:, TransferField.ROW] -= first
+        return Steps(self.series, *rows, offsets - entries.start, *by_shape, None, transfers)
 
     def only(self, kept: Mask) -> "Steps":
         sizes = self.offsets[1:] - self.offsets[:-1]

@@ -3,6 +3,7 @@ so the rounds do not depend on how the sources interleave."""
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from operator import attrgetter
 
 import numpy as np
@@ -11,6 +12,7 @@ from jitterscope.events.table import Ints
 from jitterscope.processors.align.pairing import LOOKS, shift
 from jitterscope.processors.align.queue import StepQueue
 from jitterscope.processors.align.round import Round
+from jitterscope.processors.align.rounds import Rounds
 from jitterscope.processors.align.rows import NEW
 from jitterscope.processors.drops import DropReason, Drops, count
 from jitterscope.processors.stored import Stored
@@ -30,6 +32,8 @@ _ABSENT = Steps(
 _COLUMNS = attrgetter("transfers", "start_ns", "end_ns", "figures", "shape", "shape_ns", "shape_count")
 _NUMBERED = ("marks", "iterations")
 """Steps whose numbers do not depend on when their source began to report."""
+_MOST_STEPS_AHEAD = 4096
+"""Over all sources. It bounds the copy that `ahead` makes."""
 
 
 class StepAligner(Stored):
@@ -56,6 +60,29 @@ class StepAligner(Stored):
                     yield found
             else:
                 self._pair(queues)
+
+    def ahead(self, most: int) -> Rounds | None:
+        """What `rounds` would give next, if that is two or more rounds with every source. They stay queued."""
+        if self.needed > 1 or not self._all_have(1):
+            return None
+        most = min(most, _MOST_STEPS_AHEAD // len(self.queues))
+        for queue in self.queues:
+            if not queue.waiting or queue.series != queue.paired or queue.series.by != self.by:
+                return None
+            if (most := min(most, len(queue.parts[0]) - queue.taken)) < 2:
+                return None
+        parts = [queue.peek(most) for queue in self.queues]
+        number, *others = (part.number + queue.offset for part, queue in zip(parts, self.queues, strict=True))
+        listed = number.tolist()
+        rises = all(before < after for before, after in pairwise([self.number - 1, *listed]))
+        agree = all(other.tolist() == listed for other in others)
+        return Rounds.of_sources(number, parts) if rises and agree else None
+
+    def drop(self, ahead: Rounds, count: int) -> None:
+        """The first of those rounds have been judged."""
+        for queue in self.queues:
+            queue.drop(count)
+        self.number = ahead.number.item(count - 1) + 1
 
     def push(self, queue: StepQueue, steps: Steps, drops: Drops) -> None:
         if queue.skipped:

@@ -42,12 +42,19 @@ class StepQueue(Stored):
 
     def pop(self) -> Steps:
         """The next step alone."""
-        steps, row = self.parts[0], self.taken
-        self.taken, self.waiting = row + 1, self.waiting - 1
-        if self.taken == len(steps.number):
+        step = self.peek(1)
+        self.drop(1)
+        return step
+
+    def peek(self, count: int) -> Steps:
+        """The next steps. Here and in `drop`, they must be of the first part."""
+        return self.parts[0].between(self.taken, self.taken + count)
+
+    def drop(self, count: int) -> None:
+        self.taken, self.waiting = self.taken + count, self.waiting - count
+        if self.taken == len(self.parts[0].number):
             del self.parts[0]
             self.taken = 0
-        return steps.one(row)
 
     def periods(self, most: int) -> Floats:
         parts = [steps.figures[:, StepField.PERIOD] for steps in self.parts[:most]]

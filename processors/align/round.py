@@ -27,10 +27,6 @@ class Round(StoredValue, frozen=True, eq=False):
     """By source, in a server's rounds."""
     transfers: Floats = msgspec.field(default_factory=lambda: NO_TRANSFERS)
 
-    @property
-    def shape_row(self) -> Ints:
-        return np.arange(len(self.sizes)).repeat(self.sizes)
-
     def arranged(self, order: Ints) -> "Round":
         sizes, first = (
             arranged(values, order, 0) for values in (self.sizes, self.sizes.cumsum() - self.sizes)

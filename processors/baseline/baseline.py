@@ -9,15 +9,17 @@ import numpy as np
 
 from jitterscope.events.table import Floats, Ints, Mask
 from jitterscope.processors.align.round import Round
+from jitterscope.processors.align.rounds import Rounds
 from jitterscope.processors.align.rows import NEW, arranged
 from jitterscope.processors.baseline.declared import features
 from jitterscope.processors.baseline.fit import BaselineFit, Observations, fit
 from jitterscope.processors.baseline.metrics import AnyMetric, StepMetric
-from jitterscope.processors.baseline.model import JobLosses, Scored
+from jitterscope.processors.baseline.model import JobLosses, Scores
+from jitterscope.processors.baseline.noise import slow_bar
 from jitterscope.processors.baseline.peers import peer_groups
 from jitterscope.processors.baseline.profile import Profile, Typical
 from jitterscope.processors.baseline.stragglers import excess
-from jitterscope.processors.robust import quantile, spread
+from jitterscope.processors.robust import over_sources, quantile, spread
 from jitterscope.processors.stored import Stored
 from jitterscope.processors.summary import Series, StepField
 from jitterscope.processors.thresholds import THRESHOLDS
@@ -47,12 +49,13 @@ class Baseline(Stored):
     ) -> Self | None:
         """None if the rounds have too little in common to be measured."""
         declares = bool(np.isfinite(rounds[-1].figures[:, StepField.TOKENS]).any())
-        time = _observe(rounds, metric, Profile.of(rounds).typical(), False).time
+        joined = Rounds.of(rounds)
+        time = _observe(joined, metric, Profile.of(joined).typical(), False).time
         if not (time > 0).all():
             return None
         profile = Profile.of(ordinary(rounds, time, time, gate))
         usual, groups = profile.typical(), peer_groups(labels, profile)
-        seen = _observe(rounds, metric, usual, declares)
+        seen = _observe(joined, metric, usual, declares)
         seen = _rows(seen, seen.time > 0)
         fitted = fit(seen, groups, accepted, _communicates(metric, usual), gate)
         return cls(
@@ -61,49 +64,51 @@ class Baseline(Stored):
 
     def learn(self, rounds: Sequence[Round], gate: float) -> None:
         """Leaves out the rounds that take no time, and windows of shapes that it does not know."""
-        new = _observe(rounds, self.metric, self.usual, bool(self.seen.declared.size))
-        rounds, new = list(compress(rounds, new.time > 0)), _rows(new, new.time > 0)
+        joined = Rounds.of(rounds)
+        new = _observe(joined, self.metric, self.usual, bool(self.seen.declared.size))
+        if not (timed := new.time > 0).all():
+            rounds, new = list(compress(rounds, timed)), _rows(new, timed)
         columns = zip(msgspec.structs.astuple(self.seen), msgspec.structs.astuple(new), strict=True)
         self.seen = Observations(*map(np.concatenate, columns))
         if kept := ordinary(rounds, new.time, self.seen.time, gate):
-            self.profile += Profile.of(kept)
+            self.profile += Profile.of(joined if len(kept) == len(joined) else kept)
             self.usual = self.profile.typical()
         self.fit = fit(self.seen, self.groups, self.accepted, _communicates(self.metric, self.usual), gate)
 
-    def score(self, round: Round, previous_ns: float) -> Scored | None:
-        """None if no source of the round can be measured. `previous_ns` is the last healthy run's step, or 0."""
-        fit, (times, own, unit_ns) = self.fit, self.metric.read(round, self.usual)
-        time = quantile(times)
-        if time != time:
-            return None
-        scale = 1 / fit.clean
+    def score(self, rounds: Rounds, previous_ns: float, gate: float) -> Scores:
+        """Each as if those before it had been learned from. `previous_ns` is the last healthy run's step, or 0."""
+        fit, (times, own, unit_ns) = self.fit, self.metric.read(rounds, self.usual)
+        time = over_sources(times)
+        measured, scale = time == time, np.full(len(time), 1 / fit.clean)
         if fit.by_declared:
-            if not fit.by_declared.covers(work := _declared(round)):
-                return None
+            measured &= fit.by_declared.covers(work := _declared(rounds))
             extra = fit.by_declared.extra(work)
-            added = quantile(extra, 1 if _communicates(self.metric, self.usual) else 0.5)
-            time, own, scale = time - added, own - extra, 1 / max(fit.clean + added, fit.clean / 100)
-        rise = fit.by_work.slope and float(fit.by_work.rise(np.array(_work(round, self.usual)[0])))
-        (lag, shared), harmless = excess(own, fit.own), None
+            added = over_sources(extra, 1 if _communicates(self.metric, self.usual) else 0.5)
+            time, own, scale = time - added, own - extra, 1 / np.maximum(fit.clean + added, fit.clean / 100)
+        rise = fit.by_work.rise(_work(rounds, self.usual)[0]) if fit.by_work.slope else 0.0
+        (lag, shared), absorbed = excess(own, fit.own), None
+        losses = np.ones((len(time), len(JobLosses._fields)))
+        job, work, previous_run, common, loader, step_ns, _ = losses.T
+        job[:] = (time - rise - (fit.clean if fit.coupled else fit.level)) * scale
+        work[:], common[:], step_ns[:] = rise * scale, shared * scale, unit_ns / scale
+        previous_run[:] = previous_ns and (np.minimum(time - fit.level, 0) + fit.clean) / previous_ns - 1
+        loader[:] = over_sources(rounds.figures[..., StepField.LOADER_GAPS], 1)
+        loader /= np.maximum(fit.clean * unit_ns, 1)
         if fit.coupled:
             # A rank cost no more than the step grew, beyond what the fastest ranks lost too.
-            grown = time - fit.clean - (shared if fit.by_work.slope else max(shared, 0))
-            harmless = lag - max(grown, 0)
-            lag = np.minimum(lag - np.maximum(self.absorbed, 0), grown)
-        losses = JobLosses(
-            job=(time - rise - (fit.clean if fit.coupled else fit.level)) * scale,
-            work=rise * scale,
-            previous_run=previous_ns and (min(time - fit.level, 0) + fit.clean) / previous_ns - 1,
-            shared=shared * scale,
-            loader=quantile(round.figures[:, StepField.LOADER_GAPS], 1) / max(fit.clean * unit_ns, 1),
-            step_ns=unit_ns / scale,
-        )
-        return Scored(round, lag * scale, losses, harmless)
+            grown = (time - fit.clean - (shared if fit.by_work.slope else np.maximum(shared, 0)))[:, None]
+            absorbed = self._absorb(lag - np.maximum(grown, 0), np.abs(job) < slow_bar(gate))
+            lag, absorbed = np.minimum(lag - np.maximum(absorbed[:-1], 0), grown), absorbed[1:]
+        return Scores(lag * scale[:, None], losses, absorbed, measured)
 
-    def absorb(self, harmless: Floats) -> None:
-        """Of a round in which the job was not slow."""
-        change = np.minimum(harmless, self.fit.clean) - self.absorbed
-        self.absorbed += np.where(change == change, change, 0) / THRESHOLDS.block_rounds
+    def _absorb(self, harmless: Floats, calm: Mask) -> Floats:
+        """`absorbed` as it is, and after each round: a running mean of the excess that cost a calm round nothing."""
+        counts = calm[:, None] & (harmless == harmless)
+        harmless = np.where(counts, np.minimum(harmless, self.fit.clean), 0)
+        absorbed = [now := self.absorbed]
+        for new, span in zip(harmless, np.where(counts, THRESHOLDS.block_rounds, np.inf), strict=True):
+            absorbed.append(now := now + (new - now) / span)
+        return np.array(absorbed)
 
     def adopt(self, rounds: Sequence[Round], labels: Sequence[str], gate: float) -> None:
         """Gives the sources that came late their peers, and so their peers' usual time."""
@@ -135,38 +140,37 @@ def ordinary(rounds: Sequence[Round], times: Floats, all_times: Floats, gate: fl
     """The rounds that are no stall, as a profile is made of means."""
     most = quantile(all_times) * (1 + gate) + THRESHOLDS.outlier_sigmas * spread(all_times)
     kept = list(compress(rounds, times <= most))
-    by_source = (round.figures[:, StepField.TIME] for round in kept)
-    return (
-        list(compress(kept, (quantile(each, 1) <= _CLOCK_SET * quantile(each) for each in by_source))) or kept
-    )
+    if not kept or len(kept[0].sizes) == 1:
+        return kept
+    by_source = np.array([round.figures[:, StepField.TIME] for round in kept])
+    return list(compress(kept, over_sources(by_source, 1) <= _CLOCK_SET * over_sources(by_source))) or kept
 
 
 def _communicates(metric: StepMetric, usual: Typical) -> bool:
     return bool(metric.terms.evidence_key) and usual[StepField.COMM] > 0
 
 
-def _observe(rounds: Sequence[Round], metric: StepMetric, usual: Typical, declares: bool) -> Observations:
-    readings = [metric.read(round, usual) for round in rounds]
-    work, slowness = np.array([_work(round, usual) for round in rounds]).T
+def _observe(rounds: Rounds, metric: StepMetric, usual: Typical, declares: bool) -> Observations:
+    reading, (work, slowness) = metric.read(rounds, usual), _work(rounds, usual)
     return Observations(
-        np.array([quantile(reading.time) for reading in readings]),
+        over_sources(reading.time),
         work * bool(metric.terms.evidence_key),
-        slowness.copy(),
-        np.array([quantile(round.figures[:, StepField.SM_MHZ]) for round in rounds]),
-        np.array([reading.own for reading in readings], np.float32),
-        np.array([_declared(round) if declares else [] for round in rounds], np.float32),
+        slowness,
+        over_sources(rounds.figures[..., StepField.SM_MHZ]),
+        reading.own.astype(np.float32),
+        (_declared(rounds) if declares else np.zeros((len(rounds), 0))).astype(np.float32),
     )
 
 
-def _declared(round: Round) -> Floats:
-    return features(round.figures[:, StepField.TOKENS], round.figures[:, StepField.CONTEXT])
+def _declared(rounds: Rounds) -> Floats:
+    return features(rounds.figures[..., StepField.TOKENS], rounds.figures[..., StepField.CONTEXT])
 
 
 def _rows(seen: Observations, kept: Mask) -> Observations:
     return Observations(*(column[kept] for column in msgspec.structs.astuple(seen)))
 
 
-def _work(round: Round, usual: Typical) -> tuple[float, float]:
-    actual_ns, expected_ns = usual.speeds(round)
+def _work(rounds: Rounds, usual: Typical) -> tuple[Floats, Floats]:
+    actual_ns, expected_ns = usual.speeds(rounds)
     slowness = np.where(actual_ns * expected_ns > 0, actual_ns / np.maximum(expected_ns, 1), 1)
-    return quantile(round.figures[:, StepField.COMPUTE] / slowness, 1), quantile(slowness)
+    return over_sources(rounds.figures[..., StepField.COMPUTE] / slowness, 1), over_sources(slowness)

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from jitterscope.events.table import Floats, Singles
+from jitterscope.events.table import Floats, Mask, Singles
 from jitterscope.processors.robust import medians, spread
 from jitterscope.processors.stored import StoredValue
 from jitterscope.processors.thresholds import THRESHOLDS
@@ -42,14 +42,13 @@ class WorkCost(StoredValue, frozen=True):
         extra: Floats = np.nan_to_num((work.reshape(*work.shape[:-1], -1, 2) - self.middle) @ self.per_unit)
         return extra
 
-    def covers(self, work: Floats) -> bool:
-        """Whether the work lies near enough to what the slopes were fitted on."""
+    def covers(self, work: Floats) -> Mask:
+        """For each round, whether its work lies near enough to what the slopes were fitted on."""
         margin = np.maximum((self.most - self.least) / 2, THRESHOLDS.least_change * self.middle)
-        return not (
-            (work.reshape(-1, 2) < self.least - margin) | (work.reshape(-1, 2) > self.most + margin)
-        ).any()
+        pairs = work.reshape(len(work), -1, 2)
+        return np.asarray(~((pairs < self.least - margin) | (pairs > self.most + margin)).any((1, 2)))
 
 
 def features(tokens: Floats, context: Floats) -> Floats:
-    """Two for each source, in one row."""
-    return np.column_stack([tokens, np.where(np.isnan(context), tokens**2, context)]).ravel()
+    """A row for each round, with two for each source."""
+    return np.stack([tokens, np.where(np.isnan(context), tokens**2, context)], -1).reshape(len(tokens), -1)

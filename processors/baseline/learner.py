@@ -8,16 +8,16 @@ import numpy as np
 from jitterscope.events.table import Ints
 from jitterscope.processors.align.roster import Roster
 from jitterscope.processors.align.round import Round
+from jitterscope.processors.align.rounds import Rounds
 from jitterscope.processors.align.rows import moved_rows
 from jitterscope.processors.baseline import metrics
 from jitterscope.processors.baseline.baseline import Baseline
-from jitterscope.processors.baseline.model import Normal, Scored, StepPair
-from jitterscope.processors.baseline.noise import slow_bar
+from jitterscope.processors.baseline.model import JobLosses, Normal, Scored, Scores, StepPair
 from jitterscope.processors.baseline.previous_run import PreviousRun
 from jitterscope.processors.baseline.profile import Profile, Typical
 from jitterscope.processors.baseline.transfers import Transfers
 from jitterscope.processors.drops import DropReason, Drops, count
-from jitterscope.processors.robust import median_error, quantile, spread
+from jitterscope.processors.robust import median_error, over_sources, quantile, spread
 from jitterscope.processors.settings import Settings
 from jitterscope.processors.stored import Stored
 from jitterscope.processors.summary import StepField
@@ -25,6 +25,8 @@ from jitterscope.processors.thresholds import THRESHOLDS
 from jitterscope.processors.views import Unjudged
 
 _MOST_LEAST_ROUNDS = _MOST_WARM_UP_ROUNDS = 64
+_MOST_AT_ONCE = 48
+"""Those after a slow round are scored in vain."""
 
 
 class StepModel(Stored, tag=True):
@@ -76,30 +78,93 @@ class StepModel(Stored, tag=True):
             return []
         elif round and self.baseline.groups.min() < 0:
             self.baseline.adopt(rounds, [source.group for source in roster.sources], settings.gate)
-        if (baseline := self.baseline) is None:
+        if self.baseline is None:
             return []
-        scored = [baseline.score(each, self.previous.level if self.previous else 0) for each in rounds]
+        scored = [self._score_one(each, settings.gate) for each in rounds]
         count(drops, DropReason.OTHER_WORK, sum(each is None for each in scored))
         self.other_work = self.other_work + 1 if scored and scored[-1] is None else 0
         self.judged += bool(scored) and not self.other_work and len(scored)
         return [each for each in scored if each]
 
-    def learn(self, scored: Scored | None, roster: Roster, settings: Settings) -> None:
-        if scored is None:
-            self.block, self.block_losses = [], []
-            return
-        baseline, gate, loss = self.baseline, settings.gate, scored.losses.job
+    @property
+    def steady_rounds(self) -> int:
+        """How many rounds `pass_healthy` can be given. While the baseline may change, the rest of a block."""
+        if self.baseline is None or self.baseline.groups.min() < 0:
+            return 0
+        return _MOST_AT_ONCE if self._is_settled else THRESHOLDS.block_rounds - len(self.block)
+
+    def pass_healthy(self, rounds: Rounds, roster: Roster, settings: Settings) -> Scores | None:
+        """Does as `score` and `learn` would with the first rounds, up to one that is not plainly healthy.
+
+        Returns their scores, or None if there are none.
+        """
+        baseline = self.baseline
         assert baseline is not None
-        if abs(loss) < slow_bar(gate) and scored.harmless is not None:
-            baseline.absorb(scored.harmless)
-        full = len(baseline.seen) >= THRESHOLDS.full_rounds
-        if full and loss > 0 and not self.faster_blocks:
+        if rounds.series.by != baseline.series.by:
+            return None
+        scores = baseline.score(rounds, self.previous.level if self.previous else 0, settings.gate)
+        healthy = scores.measured & ~scores.slow(settings.gate)
+        by_round = (
+            over_sources(rounds.figures[..., field]).tolist()
+            for field in (StepField.KERNELS, StepField.COMPUTE)
+        )
+        losses, is_settled, usual = scores.losses[:, 0].tolist(), self._is_settled, _usual_work(baseline)
+        passed, in_block = 0, len(self.block)
+        for is_healthy, loss, kernels, compute_ns in zip(healthy.tolist(), losses, *by_round, strict=True):
+            if not is_healthy or in_block == THRESHOLDS.block_rounds:
+                break
+            if any(_differences(kernels, compute_ns, *usual)) and _is_other_work(
+                rounds.split(passed, passed + 1)[0], baseline
+            ):
+                break
+            passed, in_block = passed + 1, 0 if is_settled and loss > 0 else in_block + 1
+        if not passed:
+            return None
+        self.judged, self.other_work = self.judged + passed, 0
+        if scores.absorbed is not None:
+            baseline.absorbed = scores.absorbed[passed - 1].copy()
+        if in_block < len(self.block) + passed:
             self.block, self.block_losses = [], []
-            return
-        self.block.append(scored.round)
-        self.block_losses.append(loss)
+        first = max(passed - in_block, 0)
+        self._add_to_block(rounds.split(first, passed), losses[first:passed], roster, settings)
+        return Scores(scores.ranks[:passed], scores.losses[:passed], None, healthy[:passed])
+
+    def learn(self, scored: Scored | None, roster: Roster, settings: Settings) -> None:
+        if self.baseline and scored and scored.absorbed is not None:
+            self.baseline.absorbed = scored.absorbed
+        if scored is None or (self._is_settled and scored.losses.job > 0):
+            self.block, self.block_losses = [], []
+        else:
+            self._add_to_block([scored.round], [scored.losses.job], roster, settings)
+
+    @property
+    def _is_settled(self) -> bool:
+        """Whether only a block of rounds that are all faster than usual can change the baseline."""
+        return self._is_full and not self.faster_blocks
+
+    @property
+    def _is_full(self) -> bool:
+        return self.baseline is not None and len(self.baseline.seen) >= THRESHOLDS.full_rounds
+
+    def _score_one(self, round: Round, gate: float) -> Scored | None:
+        assert self.baseline is not None
+        previous_ns = self.previous.level if self.previous else 0
+        ranks, losses, absorbed, measured = self.baseline.score(Rounds.of([round]), previous_ns, gate)
+        if not measured[0]:
+            return None
+        return Scored(
+            round, ranks[0], JobLosses(*losses[0].tolist()), None if absorbed is None else absorbed[0]
+        )
+
+    def _add_to_block(
+        self, rounds: list[Round], new_losses: list[float], roster: Roster, settings: Settings
+    ) -> None:
+        self.block += rounds
+        self.block_losses += new_losses
         if len(self.block) < THRESHOLDS.block_rounds:
             return
+        baseline, gate = self.baseline, settings.gate
+        assert baseline is not None
         block, losses, self.block, self.block_losses = self.block, np.array(self.block_losses), [], []
         error = 2 * median_error(baseline.fit.job_noise.sigma, len(block), len(baseline.seen))
         self.faster_blocks = (self.faster_blocks + 1) * (
@@ -108,7 +173,7 @@ class StepModel(Stored, tag=True):
         if self.faster_blocks >= min(THRESHOLDS.faster_blocks, len(baseline.seen) // len(block)) > 0:
             self.baseline = self._new(block, baseline.metric, roster, settings) or baseline
             self.faster_blocks = 0
-        elif not full and not self.faster_blocks and quantile(losses) < gate / 2 + error:
+        elif not self._is_full and not self.faster_blocks and quantile(losses) < gate / 2 + error:
             # Slow rounds at the end may be the start of a fault.
             healthy = np.flatnonzero(losses < gate / 2 + error)[-1] + 1
             baseline.learn(block[:healthy], gate)
@@ -200,10 +265,10 @@ def _is_other_work(round: Round, baseline: Baseline) -> bool:
     usual = baseline.usual
     if round.series.by != baseline.series.by or not baseline.metric.terms.evidence_key:
         return round.series.by != baseline.series.by
-    kernels = quantile(round.figures[:, StepField.KERNELS])
-    compute_ns = quantile(round.figures[:, StepField.COMPUTE])
-    other_count = abs(kernels / max(usual[StepField.KERNELS], 1) - 1) > THRESHOLDS.other_work
-    longer = compute_ns > (1 + THRESHOLDS.least_change) * usual[StepField.COMPUTE] and kernels > 2
+    kernels, compute_ns = (
+        quantile(round.figures[:, field]) for field in (StepField.KERNELS, StepField.COMPUTE)
+    )
+    other_count, longer = _differences(kernels, compute_ns, *_usual_work(baseline))
     if not (other_count or longer):
         return False
     by_time, by_name = usual.missing_from(round.shape)
@@ -211,6 +276,18 @@ def _is_other_work(round: Round, baseline: Baseline) -> bool:
         return True
     # With as many kernels and most names the same, a few have been replaced: that is the same work.
     return by_time >= 0.5 and (other_count or by_name > 0.5)
+
+
+def _usual_work(baseline: Baseline) -> tuple[float, float]:
+    return max(baseline.usual[StepField.KERNELS], 1), baseline.usual[StepField.COMPUTE]
+
+
+def _differences(
+    kernels: float, compute_ns: float, usual_kernels: float, usual_ns: float
+) -> tuple[bool, bool]:
+    """Whether a round has another count of kernels than usual, and whether they took longer."""
+    longer = compute_ns > (1 + THRESHOLDS.least_change) * usual_ns and kernels > 2
+    return abs(kernels / usual_kernels - 1) > THRESHOLDS.other_work, longer
 
 
 def _repeats_step(round: Round, baseline: Baseline) -> bool:

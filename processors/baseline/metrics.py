@@ -8,10 +8,11 @@ import numpy as np
 
 from jitterscope.events.table import Floats, Ints, Mask
 from jitterscope.processors.align.round import Round
+from jitterscope.processors.align.rounds import Rounds
 from jitterscope.processors.align.rows import arranged
 from jitterscope.processors.baseline.pacing import is_paced
 from jitterscope.processors.baseline.profile import Typical
-from jitterscope.processors.robust import medians, quantile
+from jitterscope.processors.robust import medians, over_sources, quantile
 from jitterscope.processors.settings import Pacing
 from jitterscope.processors.stored import StoredValue
 from jitterscope.processors.summary import StepField
@@ -34,12 +35,12 @@ class Terms(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """Arrays have a row for each source, with NaN where it cannot be measured."""
+    """Arrays are by source, or by round and source, with NaN where it cannot be measured."""
 
     time: Floats
     own: Floats
     """The part of the time that was no wait for others."""
-    unit_ns: float = 1.0
+    unit_ns: Floats | float = 1.0
     """What a time of 1 stands for."""
 
 
@@ -50,7 +51,7 @@ class StepMetric(Protocol):
     def leaves_out_gaps(self) -> bool:
         """Whether a source's own time is less than its step without the waits for communication."""
 
-    def read(self, round: Round, usual: Typical) -> Reading:
+    def read(self, rounds: Round | Rounds, usual: Typical) -> Reading:
         """Slower kernels must make the time longer, and no part of it may exceed the whole."""
 
     def counted(self, step: Typical) -> Typical:
@@ -79,16 +80,15 @@ class WholeStep(StoredValue, frozen=True, tag=True):
     def leaves_out_gaps(self) -> bool:
         return bool(np.count_nonzero(self.hidden_waits))
 
-    def read(self, round: Round, usual: Typical) -> Reading:
-        time_ns = round.figures[:, StepField.TIME]
-        own_ns = time_ns - round.figures[:, StepField.WAIT]
+    def read(self, rounds: Round | Rounds, usual: Typical) -> Reading:
+        time_ns = rounds.figures[..., StepField.TIME]
+        own_ns = time_ns - rounds.figures[..., StepField.WAIT]
         if self.leaves_out_gaps:
             # A long gap is taken for a wait as far as another source was busy for longer.
-            gaps_ns = round.figures[:, StepField.LONG_GAPS]
+            gaps_ns = rounds.figures[..., StepField.LONG_GAPS]
             busy_ns = own_ns - gaps_ns
-            own_ns -= (
-                np.minimum(gaps_ns - quantile(gaps_ns, 0), quantile(busy_ns, 1) - busy_ns) * self.hidden_waits
-            )
+            least_ns, most_ns = over_sources(gaps_ns, 0)[..., None], over_sources(busy_ns, 1)[..., None]
+            own_ns -= np.minimum(gaps_ns - least_ns, most_ns - busy_ns) * self.hidden_waits
         return Reading(time_ns, own_ns)
 
     def counted(self, step: Typical) -> Typical:
@@ -111,9 +111,9 @@ class BusyTime(StoredValue, frozen=True, tag=True):
     )
     leaves_out_gaps: ClassVar[bool] = True
 
-    def read(self, round: Round, usual: Typical) -> Reading:
-        time_ns = round.figures[:, StepField.TIME] - round.figures[:, StepField.TOP_GAP]
-        return Reading(time_ns, time_ns - round.figures[:, StepField.WAIT])
+    def read(self, rounds: Round | Rounds, usual: Typical) -> Reading:
+        time_ns = rounds.figures[..., StepField.TIME] - rounds.figures[..., StepField.TOP_GAP]
+        return Reading(time_ns, time_ns - rounds.figures[..., StepField.WAIT])
 
     def counted(self, step: Typical) -> Typical:
         figures = step.figures.copy()
@@ -132,13 +132,13 @@ class KernelSpeed(StoredValue, frozen=True, tag=True):
     )
     leaves_out_gaps: ClassVar[bool] = False
 
-    def read(self, round: Round, usual: Typical) -> Reading:
-        actual_ns, expected_ns = usual.speeds(round)
-        enough = (actual_ns > THRESHOLDS.least_matched * round.figures[:, StepField.COMPUTE]) & (
+    def read(self, rounds: Round | Rounds, usual: Typical) -> Reading:
+        actual_ns, expected_ns = usual.speeds(rounds)
+        enough = (actual_ns > THRESHOLDS.least_matched * rounds.figures[..., StepField.COMPUTE]) & (
             expected_ns > 0
         )
         slowness = np.where(enough, actual_ns / np.maximum(expected_ns, 1), np.nan)
-        return Reading(slowness, slowness, quantile(expected_ns))
+        return Reading(slowness, slowness, over_sources(expected_ns))
 
     def counted(self, step: Typical) -> Typical:
         return step

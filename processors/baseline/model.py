@@ -2,11 +2,13 @@
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from jitterscope.events.table import Floats, Ints, Mask
 from jitterscope.processors.align.roster import Roster
 from jitterscope.processors.align.round import Round
 from jitterscope.processors.baseline.metrics import Terms
-from jitterscope.processors.baseline.noise import Noise
+from jitterscope.processors.baseline.noise import Noise, slow_bar
 from jitterscope.processors.baseline.profile import Profile, Typical
 from jitterscope.processors.baseline.transfers import Transfers
 from jitterscope.processors.drops import Drops
@@ -37,8 +39,23 @@ class Scored(NamedTuple):
     ranks: Floats
     """What each rank cost the job by being slower than the rest; NaN if it is not known."""
     losses: JobLosses
-    harmless: Floats | None = None
-    """The part of each rank's excess that cost the job nothing, in the metric's units."""
+    absorbed: Floats | None = None
+    """What the baseline's `absorbed` becomes if it learns from this round."""
+
+
+class Scores(NamedTuple):
+    """The same for several rounds, with a row for each."""
+
+    ranks: Floats
+    losses: Floats
+    """With a column for each field of JobLosses."""
+    absorbed: Floats | None
+    measured: Mask
+    """The rounds that can be judged. The rows of the rest mean nothing."""
+
+    def slow(self, gate: float) -> Mask:
+        """As `is_slow` of each."""
+        return np.asarray((np.concatenate((self.losses[:, :3], self.ranks), 1) > slow_bar(gate)).any(1))
 
 
 class Normal(NamedTuple):

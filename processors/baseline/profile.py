@@ -8,9 +8,11 @@ import numpy as np
 
 from jitterscope.events.table import Floats, Ints, Mask, Singles
 from jitterscope.processors.align.round import Round
+from jitterscope.processors.align.rounds import Rounds
 from jitterscope.processors.align.rows import arranged
 from jitterscope.processors.baseline.transfers import Transfers
 from jitterscope.processors.measure.shapes import COMM_FLAG, NAME_SHIFT, SIZED_FLAG
+from jitterscope.processors.robust import or_zero
 from jitterscope.processors.stored import StoredValue
 from jitterscope.processors.summary import StepField
 
@@ -29,6 +31,9 @@ class DerivedField(IntEnum):
     PLACE_COS = 3
     """The longest gap as a vector: its length, turned by twice its place. Scattered places cancel out."""
     PLACE_SIN = 4
+
+
+_LEADS = (DerivedField.STALL_LEAD, StepField.LONG_GAPS), (DerivedField.COMPUTE_LEAD, StepField.COMPUTE)
 
 
 class Typical(StoredValue, frozen=True, eq=False):
@@ -67,17 +72,18 @@ class Typical(StoredValue, frozen=True, eq=False):
         missing = [ns for name, ns in times.items() if name not in there]
         return sum(missing) / max(sum(times.values()), 1), len(missing) / max(len(times), 1)
 
-    def speeds(self, round: Round) -> tuple[Floats, Floats]:
+    def speeds(self, rounds: Round | Rounds) -> tuple[Floats, Floats]:
         """For each source, the time that its compute took at shapes we know, and the time we would expect."""
-        rows = len(round.sizes)
+        sizes, shape = rounds.sizes, rounds.shape
         if not len(self.shape):
-            return np.zeros(rows), np.zeros(rows)
-        place = np.minimum(np.searchsorted(self.shape, round.shape), len(self.shape) - 1)
-        known = (self.shape[place] == round.shape) & (round.shape & COMM_FLAG == 0)
-        expected_ns = round.shape_count * (self.shape_ns / self.shape_count)[place]
-        row = round.shape_row[known]
+            return np.zeros(sizes.shape), np.zeros(sizes.shape)
+        place = np.minimum(self.shape.searchsorted(shape), len(self.shape) - 1)
+        known = (self.shape[place] == shape) & (shape & COMM_FLAG == 0)
+        expected_ns = rounds.shape_count * (self.shape_ns / self.shape_count)[place]
+        step = np.arange(sizes.size).repeat(sizes.ravel())[known]
         actual, expected = (
-            np.bincount(row, ns[known], rows).astype(float) for ns in (round.shape_ns, expected_ns)
+            np.bincount(step, ns[known], sizes.size).astype(float).reshape(sizes.shape)
+            for ns in (rounds.shape_ns, expected_ns)
         )
         return actual, expected
 
@@ -95,37 +101,44 @@ class Profile(StoredValue, frozen=True, eq=False):
     transfers: Transfers
 
     @classmethod
-    def of(cls, rounds: Sequence[Round]) -> Self:
-        figures = np.stack([round.figures for round in rounds])
-        shape, place = np.unique(np.concatenate([round.shape for round in rounds]), return_inverse=True)
-        row = np.concatenate([round.shape_row for round in rounds])
-        shape_ns = np.concatenate([round.shape_ns for round in rounds])
-        kept = _heaviest(np.bincount(place, shape_ns, len(shape)).astype(float))
-        size, used = (figures.shape[1], int(kept.sum())), kept[place]
-        cell = (row * size[1] + (np.cumsum(kept) - 1)[place])[used]
+    def of(cls, rounds: Sequence[Round] | Rounds) -> Self:
+        rounds = rounds if isinstance(rounds, Rounds) else Rounds.of(rounds)
+        figures, sources = rounds.figures, rounds.sizes.shape[1]
+        shape, place = np.unique(rounds.shape, return_inverse=True)
+        row = (np.arange(rounds.sizes.size) % sources).repeat(rounds.sizes.ravel())
+        by_shape = rounds.shape_ns, rounds.shape_count
+        if len(shape) > MOST_SHAPES:
+            kept = _heaviest(np.bincount(place, rounds.shape_ns, len(shape)).astype(float))
+            used = kept[place]
+            shape, place, row = shape[kept], (np.cumsum(kept) - 1)[place[used]], row[used]
+            by_shape = rounds.shape_ns[used], rounds.shape_count[used]
+        cell = row * len(shape) + place
         times_ns, counts = (
-            np.bincount(cell, values[used], size[0] * size[1]).astype(np.float32).reshape(size)
-            for values in (shape_ns, np.concatenate([round.shape_count for round in rounds]))
+            np.bincount(cell, values, sources * len(shape)).astype(np.float32).reshape(sources, len(shape))
+            for values in by_shape
         )
-        sums = np.nansum(figures, 0), np.isfinite(figures).sum(0, float), np.nansum(_derived(figures), 0)
-        return cls(*sums, shape[kept], times_ns, counts, Transfers.of(rounds))
+        sums = or_zero(figures).sum(0), np.isfinite(figures).sum(0, float), or_zero(_derived(figures)).sum(0)
+        return cls(*sums, shape, times_ns, counts, Transfers.of(rounds.transfers))
 
     def __add__(self, other: "Profile") -> "Profile":
-        shape = np.union1d(self.shape, other.shape)
-        shape_ns, shape_count = np.zeros((2, len(self.sums), len(shape)), np.float32)
-        for part in (self, other):
-            place = np.searchsorted(shape, part.shape)
-            shape_ns[:, place] += part.shape_ns
-            shape_count[:, place] += part.shape_count
-        kept = _heaviest(shape_ns.sum(0, float))
         sums = self.sums + other.sums, self.known + other.known, self.derived_sums + other.derived_sums
-        return Profile(
-            *sums,
-            shape[kept],
-            np.compress(kept, shape_ns, 1),
-            np.compress(kept, shape_count, 1),
-            self.transfers + other.transfers,
-        )
+        if self.shape.tobytes() == other.shape.tobytes():
+            shape = self.shape
+            shape_ns, shape_count = self.shape_ns + other.shape_ns, self.shape_count + other.shape_count
+        else:
+            shape = np.union1d(self.shape, other.shape)
+            shape_ns, shape_count = np.zeros((2, len(self.sums), len(shape)), np.float32)
+            for part in (self, other):
+                place = np.searchsorted(shape, part.shape)
+                shape_ns[:, place] += part.shape_ns
+                shape_count[:, place] += part.shape_count
+            kept = _heaviest(shape_ns.sum(0, float))
+            shape, shape_ns, shape_count = (
+                shape[kept],
+                shape_ns.compress(kept, 1),
+                shape_count.compress(kept, 1),
+            )
+        return Profile(*sums, shape, shape_ns, shape_count, self.transfers + other.transfers)
 
     def arranged(self, order: Ints) -> "Profile":
         sums = (
@@ -163,11 +176,8 @@ def _derived(figures: Floats) -> Floats:
     present = np.isfinite(figures[..., StepField.TIME])
     derived = np.zeros((*present.shape, len(DerivedField)))
     derived[..., DerivedField.TRANSFER] = np.fmin.reduce(figures[..., StepField.COLLECTIVE], 1)[:, None]
-    for lead, field in (
-        (DerivedField.STALL_LEAD, StepField.LONG_GAPS),
-        (DerivedField.COMPUTE_LEAD, StepField.COMPUTE),
-    ):
-        values = np.nan_to_num(figures[..., field])
+    for lead, field in _LEADS if present.shape[1] > 1 else ():
+        values = or_zero(figures[..., field])
         derived[..., lead] = (values.max(1) - values.sum(1) / np.maximum(present.sum(1), 1))[:, None]
     angle = 4 * np.pi * figures[..., StepField.TOP_GAP_PLACE]
     derived[..., DerivedField.PLACE_COS] = figures[..., StepField.TOP_GAP] * np.cos(angle)

@@ -209,7 +209,7 @@ class ServerModel(Stored, tag=True, dict=True):
         lag, shared = excess(1 + own, np.ones(len(own)))
         iterations = max(costs.iterations for costs in round.costs if costs)
         losses = JobLosses(
-            float(own.max()) + transfer, 0, 0, shared, 0, iteration_ns * iterations, iterations
+            float(own.max()) + transfer, 0, 0, float(shared), 0, iteration_ns * iterations, iterations
         )
         return Pricing(priced, Scored(round, lag, losses))
 

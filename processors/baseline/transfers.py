@@ -6,10 +6,9 @@ from typing import Self
 import numpy as np
 
 from jitterscope.events.table import Floats, Ints
-from jitterscope.processors.align.round import Round
 from jitterscope.processors.measure.stretches import stretch_starts
 from jitterscope.processors.stored import StoredValue
-from jitterscope.processors.summary import TransferField, transfers_of
+from jitterscope.processors.summary import NO_TRANSFERS, TransferField, transfers_of
 
 _MOST_KINDS = 64
 """For each source."""
@@ -22,22 +21,22 @@ class Transfers(StoredValue, frozen=True, eq=False):
     """How many sets of rounds each row is the mean of, so that one false record cannot set a pace for good."""
 
     @classmethod
-    def of(cls, rounds: Sequence[Round]) -> Self:
-        """A slowdown may begin or end within a round, so the first and last are left out if there are enough."""
+    def of(cls, rounds: Sequence[Floats]) -> Self:
+        """From each round's table. A slowdown may begin or end within one, so the outer two of four or more go."""
         rounds = rounds[1:-1] if len(rounds) > 3 else rounds
-        table, first = _sorted(np.concatenate([round.transfers for round in rounds]))
-        merged = table[first]
-        if len(first):
-            amounts = [TransferField.COUNT, TransferField.AMOUNT]
-            merged[:, amounts] = np.add.reduceat(table[:, amounts], first) / len(rounds)
-            merged[:, TransferField.PACE] = np.minimum.reduceat(table[:, TransferField.PACE], first)
+        if not any(map(len, rounds)):
+            return cls(NO_TRANSFERS, np.ones(0))
+        table, first = _sorted(np.concatenate(rounds))
+        merged, amounts = table[first], [TransferField.COUNT, TransferField.AMOUNT]
+        merged[:, amounts] = np.add.reduceat(table[:, amounts], first) / len(rounds)
+        merged[:, TransferField.PACE] = np.minimum.reduceat(table[:, TransferField.PACE], first)
         return cls(merged, np.ones(len(merged)))
 
     def __add__(self, other: "Transfers") -> "Transfers":
+        if not len(self.table) + len(other.table):
+            return self
         parts = [np.column_stack([each.table, each.blocks]) for each in (self, other)]
         table, first = _sorted(np.concatenate(parts))
-        if not len(first):
-            return self
         merged, means = table[first], slice(TransferField.COUNT, -1)
         merged[:, -1] = np.add.reduceat(table[:, -1], first)
         merged[:, means] = np.add.reduceat(table[:, means] * table[:, -1:], first) / merged[:, -1:]

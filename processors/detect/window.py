@@ -6,8 +6,9 @@ import numpy as np
 
 from jitterscope.events.table import Floats, Ints, Singles
 from jitterscope.processors.align.round import Round, on_clock
+from jitterscope.processors.align.rounds import Rounds
 from jitterscope.processors.align.rows import arranged
-from jitterscope.processors.baseline.model import JobLosses, Scored
+from jitterscope.processors.baseline.model import JobLosses, Scored, Scores
 from jitterscope.processors.stored import Stored
 
 MEMORY = 256
@@ -41,9 +42,20 @@ class LossWindow(Stored):
         self.start_ns[slot], self.numbers[slot] = round.start_ns, round.number
         if slow:
             self.slow = [*self.slow[1 - _MOST_SLOW :], (self.rounds, round)]
-        elif self.slow and self.slow[0][0] < self.rounds - MEMORY // 2:
-            del self.slow[0]
+        else:
+            self._forget_slow(self.rounds)
         self.rounds += 1
+
+    def add_healthy(self, rounds: Rounds, scores: Scores) -> None:
+        """The first of the rounds, which the scores are of."""
+        count = len(scores.ranks)
+        slots = np.arange(self.rounds, self.rounds + count) % MEMORY
+        self.ranks[slots], self.job[slots] = scores.ranks, scores.losses
+        self.start_ns[slots], self.numbers[slots] = rounds.start_ns[:count], rounds.number[:count]
+        self.end_ns = rounds.end_ns[count - 1].copy()
+        for index in range(self.rounds, self.rounds + count) if self.slow else ():
+            self._forget_slow(index)
+        self.rounds += count
 
     def first(self, since: int = 0) -> int:
         """The oldest index from that one on that is remembered."""
@@ -63,6 +75,10 @@ class LossWindow(Stored):
         self.ranks, self.start_ns = arranged(self.ranks, order, axis=1), arranged(self.start_ns, order, 0, 1)
         self.end_ns = arranged(self.end_ns, order, 0)
         self.slow = [(index, round.arranged(order)) for index, round in self.slow]
+
+    def _forget_slow(self, index: int) -> None:
+        if self.slow and self.slow[0][0] < index - MEMORY // 2:
+            del self.slow[0]
 
     def _slots(self, since: int) -> Ints:
         return np.arange(self.first(since), self.rounds) % MEMORY

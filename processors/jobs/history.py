@@ -6,9 +6,10 @@ import numpy as np
 
 from jitterscope.events.kinds import ROUTING_UNIT
 from jitterscope.events.table import MAX_STEP, Floats, Ints
-from jitterscope.processors.align.round import Round, on_clock
+from jitterscope.processors.align.round import on_clock
+from jitterscope.processors.align.rounds import Rounds
 from jitterscope.processors.align.rows import arranged
-from jitterscope.processors.robust import medians, quantile
+from jitterscope.processors.robust import medians, over_sources
 from jitterscope.processors.stored import Stored
 from jitterscope.processors.summary import StepField
 from jitterscope.processors.views import Point
@@ -31,28 +32,39 @@ class History(Stored):
     """One for each `stride` of the rounds before those."""
     stride: int = 1
 
-    def add(self, round: Round) -> None:
-        self.rounds, figures = self.rounds + 1, round.figures
-        self.recent = [*self.recent[1 - _RECENT :], figures[:, : StepField.WAIT + 1]]
-        self.routed = [
-            *self.routed[1 - _RECENT :],
-            figures[:, StepField.EXPERT_LOAD : StepField.EXPERT_GINI + 1],
-        ]
-        times = np.empty(len(figures) + 1)
-        times[0] = quantile(figures[:, StepField.PERIOD])
-        times[1:] = figures[:, StepField.TIME] - figures[:, StepField.WAIT]
-        number = round.number % MAX_STEP if round.series.by == "marks" else self.rounds
-        self.newest.append((number, on_clock(round.end_ns), times))
-        if len(self.newest) > _NEWEST:
-            if self.rounds % self.stride == 0:
-                alike = np.array([times for _, _, times in self.newest[: min(self.stride, _RECENT)]])
-                self.samples.append((*self.newest[0][:2], medians(alike) if self.stride > 1 else alike[0]))
-            del self.newest[0]
-        if len(self.samples) >= MOST_POINTS - _NEWEST:
-            self.samples, self.stride = self.samples[1::2], 2 * self.stride
+    def add(self, rounds: Rounds, count: int, own_ns: Floats | None) -> None:
+        """The first so many of them. `own_ns` is for a job in which some gaps are no part of the own time."""
+        figures, end_ns = rounds.figures[:count], rounds.end_ns[:count]
+        last = figures[-_RECENT:]
+        recent = last[..., : StepField.WAIT + 1].copy()
+        if own_ns is None:
+            own_ns = figures[..., StepField.TIME] - figures[..., StepField.WAIT]
+        else:
+            recent[..., StepField.WAIT] = last[..., StepField.TIME] - own_ns[count - len(last) : count]
+        self.recent = [*self.recent, *recent][-_RECENT:]
+        routed = last[..., StepField.EXPERT_LOAD : StepField.EXPERT_GINI + 1].copy()
+        self.routed = [*self.routed, *routed][-_RECENT:]
+        times = np.empty((count, figures.shape[1] + 1))
+        times[:, 0] = over_sources(figures[..., StepField.PERIOD])
+        times[:, 1:] = own_ns[:count]
+        marked, ends_ns = rounds.series.by == "marks", end_ns[:, 0].tolist()
+        for index, (number, row) in enumerate(zip(rounds.number.tolist(), times, strict=False)):
+            self.rounds += 1
+            number = number % MAX_STEP if marked else self.rounds
+            self.newest.append((number, ends_ns[index] or on_clock(end_ns[index]), row))
+            if len(self.newest) > _NEWEST:
+                self._sample_oldest()
+
+    def _sample_oldest(self) -> None:
+        if self.rounds % self.stride == 0:
+            alike = np.array([times for _, _, times in self.newest[: min(self.stride, _RECENT)]])
+            self.samples.append((*self.newest[0][:2], medians(alike)))
+            if len(self.samples) >= MOST_POINTS - _NEWEST:
+                self.samples, self.stride = self.samples[1::2], 2 * self.stride
+        del self.newest[0]
 
     def restate(self, own_ns: Sequence[Floats]) -> None:
-        """Replaces the own times of the last rounds, for a job in which some gaps are no part of them."""
+        """Replaces the own times of the last rounds, which were added before those were known."""
         for age, own in zip(range(1, len(self.newest) + 1), reversed(own_ns), strict=False):
             number, end_ns, times = self.newest[-age]
             self.newest[-age] = number, end_ns, np.concatenate((times[:1], own))

@@ -5,6 +5,7 @@ import msgspec
 from jitterscope.events.table import Ints
 from jitterscope.processors.align.roster import Roster
 from jitterscope.processors.align.round import Round
+from jitterscope.processors.align.rounds import Rounds
 from jitterscope.processors.baseline.learner import StepModel
 from jitterscope.processors.baseline.model import Scored
 from jitterscope.processors.baseline.server import ServerModel
@@ -45,6 +46,23 @@ class Judge(Stored):
                 settings,
             )
         return reports
+
+    @property
+    def steady_rounds(self) -> int:
+        """How many rounds `pass_healthy` can be given."""
+        return (
+            self.model.steady_rounds
+            if isinstance(self.model, StepModel) and not self.tracker.incidents
+            else 0
+        )
+
+    def pass_healthy(self, rounds: Rounds, roster: Roster, settings: Settings) -> int:
+        """Does as `observe` would with the first rounds, while they are plainly healthy. Returns how many were."""
+        assert isinstance(self.model, StepModel)
+        if (scores := self.model.pass_healthy(rounds, roster, settings)) is None:
+            return 0
+        self.window.add_healthy(rounds, scores)
+        return len(scores.ranks)
 
     def accept(self, ids: list[str], roster: Roster, settings: Settings) -> list[Report]:
         return [

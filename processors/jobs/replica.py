@@ -14,6 +14,7 @@ from jitterscope.processors.align.pairing import LOOKS
 from jitterscope.processors.align.queue import StepQueue
 from jitterscope.processors.align.roster import Roster
 from jitterscope.processors.align.round import Round
+from jitterscope.processors.align.rounds import Rounds
 from jitterscope.processors.align.rows import NEW
 from jitterscope.processors.baseline.baseline import Baseline
 from jitterscope.processors.baseline.cost_table import CostTable
@@ -150,6 +151,19 @@ class Replica(Stored, dict=True):
             self.drained = True
             yield None
 
+    def pass_healthy(self, roster: Roster, now_ns: int, settings: Settings) -> None:
+        """Does as `rounds` and `observe` would, many rounds at a time, for as long as they are plainly healthy."""
+        judge = self.judge
+        while judge and not self.hangs.resumed and (most := judge.steady_rounds) > 1:
+            ahead = self.aligner.ahead(most)
+            if ahead is None or not (passed := judge.pass_healthy(ahead, roster, settings)):
+                return
+            self.aligner.drop(ahead, passed)
+            self._add_history(ahead, passed)
+            self.advanced_ns = now_ns
+            if passed < len(ahead):
+                return
+
     def observe(self, round: Round, roster: Roster, settings: Settings, drops: Drops) -> list[Report]:
         judge, reports = self.judge, []
         assert judge is not None
@@ -168,8 +182,8 @@ class Replica(Stored, dict=True):
         if self.costs and isinstance(judge.model, ServerModel):
             self.costs.add(round, judge.model.latest)
         else:
-            self.history.add(round)
-            self._restate([*gathered, round])
+            self._restate(gathered)
+            self._add_history(Rounds.of([round]), 1)
         return reports
 
     def end(self, roster: Roster, settings: Settings, drops: Drops) -> list[Report]:
@@ -184,9 +198,15 @@ class Replica(Stored, dict=True):
         model = self.judge and self.judge.model
         return list(model.block) if isinstance(model, StepModel) and not model.baseline else []
 
+    def _add_history(self, rounds: Rounds, count: int) -> None:
+        own_ns = None
+        if (baseline := self.baseline) and baseline.metric.leaves_out_gaps:
+            own_ns = baseline.metric.read(rounds, baseline.usual).own
+        self.history.add(rounds, count, own_ns)
+
     def _restate(self, rounds: list[Round]) -> None:
         """Gives the history the own times that are judged, which only the baseline's metric can tell."""
-        if (baseline := self.baseline) and baseline.metric.leaves_out_gaps:
+        if rounds and (baseline := self.baseline) and baseline.metric.leaves_out_gaps:
             self.history.restate([baseline.metric.read(round, baseline.usual).own for round in rounds])
 
     def _arrange(self, order: Ints, new: Source | None = None) -> None:

@@ -173,11 +173,15 @@ class Run(Stored):
         findings, order = [], self.order
         ordered = order and (order.waiting or (len(self.replicas) > 1 and not order.unordered))
         for name in names:
-            for round in self.replicas[name].rounds(now_ns, drops):
-                if order and ordered:
+            replica = self.replicas[name]
+            if order and ordered:
+                for round in replica.rounds(now_ns, drops):
                     order.waiting.setdefault(name, []).append(round)
-                else:
-                    findings += self._judge(name, round, settings, drops)
+                continue
+            replica.pass_healthy(roster := self._roster(name), now_ns, settings)
+            for round in replica.rounds(now_ns, drops):
+                findings += self._judge(name, round, settings, drops)
+                replica.pass_healthy(roster, now_ns, settings)
 
         def awaited(name: str) -> bool:
             replica = self.replicas.get(name)

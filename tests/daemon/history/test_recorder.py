@@ -114,7 +114,7 @@ def test_a_long_runs_sample_is_bounded_spread_and_the_same_however_it_is_cut():
     fine, coarse = (last_sample(feed(recorded(), job_batches(steps=3000, size=size))) for size in (100, 8192))
     kept = numbers(fine[0])
     assert all(numbers(one) == kept for one in fine + coarse)
-    size_bytes = 4 * len(kept) * fine[0].steps[0].one(0).size_bytes
+    size_bytes = 4 * len(kept) * fine[0].steps[0].between(0, 1).size_bytes
     assert 0.45 < size_bytes / sampling.MOST_BYTES <= 1  # it is halved whenever it is full
     assert max(after - before for before, after in pairwise([0, *kept, 3000])) < 3 * 3000 / len(kept)
     assert all(0.2 < sum(number % 4 == phase for number in kept) / len(kept) < 0.3 for phase in range(4))
