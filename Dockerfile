@@ -13,7 +13,7 @@ COPY . .
 # pip goes on without the C parts if they do not compile, and the next two commands then fail.
 RUN python3 -m venv /opt/jitterscope \
     && /opt/jitterscope/bin/pip install --no-cache-dir -c constraints.txt ".[${EXTRAS}]" \
-    && /opt/jitterscope/bin/python -P -c "import jitterscope.processors.compiled._loops" \
+    && /opt/jitterscope/bin/python -P -c "import jitterscope.compiled._loops" \
     && cp /opt/jitterscope/lib/python3*/site-packages/jitterscope/collectors/cupti/native/libjitterscope*.so \
         /opt/jitterscope/libjitterscope.so
 # CuPy compiles with the headers at run time, so without them the image would fail only on a GPU.

@@ -1,8 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-LINKS := $(addprefix jitterscope/,analysis cli collectors daemon events processors)
-PACKAGING := pyproject.toml constraints.txt $(wildcard collectors/cupti/native/*.[ch] processors/compiled/*.[ch])
+LINKS := $(addprefix jitterscope/,analysis cli collectors compiled daemon events processors)
+PACKAGING := pyproject.toml constraints.txt $(wildcard collectors/cupti/native/*.[ch] compiled/*.[ch])
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 .PHONY: install dev links demo kafka test lint format bench bench-hta chaos fuzz soak gpu-wheels gpu-check test-torch test-deploy

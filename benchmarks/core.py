@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from river import drift, stats
 
+from jitterscope import compiled
 from jitterscope.collectors.files import load
 from jitterscope.collectors.simulator.cluster import Cluster
 from jitterscope.collectors.simulator.feeds import record
@@ -18,7 +19,6 @@ from jitterscope.collectors.simulator.scenario import Fault, Scenario
 from jitterscope.events import codec
 from jitterscope.events.capture import Capture, batches
 from jitterscope.events.table import NO_TIME, Events
-from jitterscope.processors import compiled
 from jitterscope.processors.core import Core
 from jitterscope.processors.settings import Settings
 from tests.needs import CORPUS

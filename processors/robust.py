@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from jitterscope.compiled import compiled
 from jitterscope.events.table import Floats
 
 _SIGMA_PER_MAD = 1.4826
@@ -11,6 +12,7 @@ _MEDIAN_ERROR = math.sqrt(math.pi / 2)
 _FEW_VALUES = 16
 
 
+@compiled
 def quantile(values: Floats, share: float = 0.5) -> float:
     """The lower quantile of the values that are known. On few values it is far quicker than numpy's.
 
@@ -27,11 +29,17 @@ def quantile(values: Floats, share: float = 0.5) -> float:
     return float(known[int(share * (len(known) - 1))]) if known else np.nan
 
 
+def median(values: Floats) -> float:
+    """The mean of the two middle values, if there are two."""
+    return (quantile(values) - quantile(-values)) / 2
+
+
 def or_zero(values: Floats) -> Floats:
     """With 0 for what is unknown. numpy's `nan_to_num` takes ten times as long on few values."""
     return np.where(values == values, values, 0)
 
 
+@compiled
 def spread(values: Floats) -> float:
     """A standard deviation from the median absolute deviation, taking the upper of two middle values."""
     return -_SIGMA_PER_MAD * quantile(-np.abs(values - quantile(values)))
@@ -45,20 +53,16 @@ def width(values: Floats) -> float:
     (0.0, 2)
     """
     middle = quantile(values)
-    return float(np.clip(values - middle, -middle / 2, middle / 2).std())
+    off = np.minimum(np.maximum(values - middle, -middle / 2), middle / 2)
+    off -= np.add.reduce(off) / len(off)
+    return math.sqrt(np.add.reduce(off * off) / len(off))
 
 
+@compiled
 def medians(values: Floats, share: float = 0.5) -> Floats:
     """The lower quantile of each column's known values; NaN if it has none."""
-    if len(values) == 1:
-        return values[0].copy()  # type: ignore[no-any-return]
-    if values.shape[1] == 1:
-        return np.array([quantile(values[:, 0], share)], values.dtype)
-    ordered = np.sort(values, 0)
-    chosen: Floats = ordered[int(share * (len(values) - 1))].copy()
-    if np.count_nonzero(np.isnan(ordered[-1])):
-        place = (share * np.maximum(np.isfinite(values).sum(0) - 1, 0)).astype(int)
-        chosen = ordered[place, np.arange(values.shape[1])]
+    place = (share * np.maximum((values == values).sum(0) - 1, 0)).astype(int)
+    chosen: Floats = np.sort(values, 0)[place, np.arange(values.shape[1])].astype(float)
     return chosen
 
 

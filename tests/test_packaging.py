@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-FOLDERS = ["analysis", "cli", "collectors", "daemon", "events", "processors"]
+FOLDERS = ["analysis", "cli", "collectors", "compiled", "daemon", "events", "processors"]
 LEFT_OUT = shutil.ignore_patterns("__pycache__", "*.so")
 
 

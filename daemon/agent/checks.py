@@ -12,9 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from jitterscope import compiled
 from jitterscope.collectors.cupti.library import cupti_places, has_agent, injection, library, switched_off
 from jitterscope.events.errors import InputError
-from jitterscope.processors import compiled
 
 _TIMEOUT_S = 60
 _NO_DRIVER = "install NVIDIA's driver, or start the container with its GPUs"

@@ -21,8 +21,10 @@ class WorkCost(StoredValue, frozen=True):
     @classmethod
     def of(cls, work: Singles, own: Floats) -> Self | None:
         """`work` has a row for each round, as `features` gives it. None if no work was declared."""
-        x = work.reshape(len(own), -1, 2).astype(float) if work.size else np.zeros((0, 0, 2))
-        if not x.size or not (known := np.isfinite(x[..., 0] + own)).any():
+        if not work.size:
+            return None
+        x = work.reshape(len(own), -1, 2).astype(float)
+        if not (known := np.isfinite(x[..., 0] + own)).any():
             return None
         # Each rank's own middle is taken out, so that a heavier stage does not read as a steeper slope.
         dx, dy = (x - medians(x.reshape(len(x), -1)).reshape(-1, 2))[known], (own - medians(own))[known]

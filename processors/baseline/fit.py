@@ -7,7 +7,7 @@ from jitterscope.processors.baseline.declared import WorkCost
 from jitterscope.processors.baseline.noise import Noise
 from jitterscope.processors.baseline.regression import Line, clock_share, step_by_work
 from jitterscope.processors.baseline.stragglers import excess, peer_medians
-from jitterscope.processors.robust import median_error, medians, quantile, width
+from jitterscope.processors.robust import median, median_error, medians, quantile, width
 from jitterscope.processors.stored import StoredValue
 from jitterscope.processors.thresholds import THRESHOLDS
 
@@ -47,13 +47,14 @@ class BaselineFit(StoredValue, frozen=True):
 
 
 def fit(seen: Observations, groups: Ints, accepted: Mask, communicates: bool, gate: float) -> BaselineFit:
-    owns, by_declared = seen.own.astype(float), WorkCost.of(seen.declared, seen.own.astype(float))
+    owns = seen.own.astype(float)
+    by_declared = WorkCost.of(seen.declared, owns)
     by_work = Line() if by_declared else step_by_work(seen.work, seen.time)
     time, rise = seen.time, by_work.rise(seen.work)
     if by_declared:
         extra = by_declared.extra(seen.declared)
         time, owns = time - (extra.max(1) if communicates else medians(extra.T)), owns - extra
-    level = max(float(np.median(time - rise)), float(seen.time.min()) / 2)
+    level = max(median(time - rise), quantile(seen.time, 0) / 2)
 
     own = medians(owns)
     # Take out what all ranks of a round share, which is most of the noise, and fit again.
@@ -75,6 +76,7 @@ def fit(seen: Observations, groups: Ints, accepted: Mask, communicates: bool, ga
     cost = own - harmless
     slow &= cost >= gate * (level - cost * coupled)
     clean = max(level - cost[slow].max(initial=0) * coupled, level / 100)
+    quiet = Noise(rounds=len(time))
     return BaselineFit(
         level,
         clean,
@@ -84,7 +86,7 @@ def fit(seen: Observations, groups: Ints, accepted: Mask, communicates: bool, ga
         by_work,
         clock_share(seen.mhz, seen.slowness),
         job_noise=Noise.of((time - rise - level) / clean, gate),
-        work_noise=Noise.of(rise / clean, gate, least_sigma=width(level + rise) / clean),
+        work_noise=Noise.of(rise / clean, gate, width(level + rise) / clean) if by_work.slope else quiet,
         rank_noise=Noise.of(lag / clean, gate),
         by_declared=by_declared,
     )

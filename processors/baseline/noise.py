@@ -27,10 +27,15 @@ class Noise(StoredValue, frozen=True):
             return cls()
         noise = cls(max(spread(known[:: len(known) // _MOST_SAMPLES + 1]), least_sigma))
         bar, spikes = noise.spike_bar(gate), []
+        if not (slow := np.count_nonzero(losses > slow_bar(gate))):
+            return cls(noise.sigma, len(losses))
         if losses.ndim == 1:
-            losses = np.where(periodic_stalls(losses, bar), 0, losses)
-            spikes = [(index, losses.item(index)) for index in np.flatnonzero(losses > bar).tolist()]
-        return cls(noise.sigma, len(losses), np.count_nonzero(losses > slow_bar(gate)) / len(known), spikes)
+            periodic = periodic_stalls(losses, bar)
+            spikes = [
+                (index, losses.item(index)) for index in ((losses > bar) & ~periodic).nonzero()[0].tolist()
+            ]
+            slow -= np.count_nonzero(periodic)
+        return cls(noise.sigma, len(losses), slow / len(known), spikes)
 
     def spike_bar(self, gate: float) -> float:
         return max(gate, THRESHOLDS.outlier_sigmas * self.sigma)
@@ -51,12 +56,14 @@ def slow_bar(gate: float) -> float:
 def periodic_stalls(losses: Floats, bar: float) -> Mask:
     """The stalls that come at a fixed period and with one size, such as checkpoints."""
     periodic = np.zeros(len(losses), bool)
-    stalls = np.flatnonzero(losses > bar)
+    if len(stalls := (losses > bar).nonzero()[0]) < 3:
+        return periodic
     stalls = stalls[np.argsort(losses[stalls], kind="stable")]
     sizes = losses[stalls]
     for alike in np.split(stalls, np.flatnonzero(np.diff(sizes) > sizes[:-1] / 2) + 1):
         # A stall may spread over a few steps in a row.
-        begins = np.sort(alike)[np.diff(np.sort(alike), prepend=-2) > 1]
+        rounds = set(alike.tolist())
+        begins = sorted(index for index in rounds if index - 1 not in rounds)
         if len(begins) > 2:
             gaps = np.diff(begins)
             period = quantile(gaps.astype(float))

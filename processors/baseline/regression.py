@@ -7,7 +7,7 @@ imported late, as most runs have nothing to regress on.
 import numpy as np
 
 from jitterscope.events.table import Floats
-from jitterscope.processors.robust import quantile, spread, width
+from jitterscope.processors.robust import or_zero, quantile, spread, width
 from jitterscope.processors.stored import StoredValue
 from jitterscope.processors.thresholds import THRESHOLDS
 
@@ -17,15 +17,15 @@ class Line(StoredValue, frozen=True):
     at: float = 0.0
 
     def rise(self, x: Floats) -> Floats:
-        return self.slope * np.nan_to_num(x - self.at)
+        return self.slope * or_zero(x - self.at) if self.slope else np.zeros(x.shape)
 
 
 def step_by_work(work_ns: Floats, time_ns: Floats) -> Line:
     """How a step's time follows its work, as with varying sequence lengths. Flat unless that explains much."""
     # Successive differences, so that neither one long step nor a baseline that is refined passes for work.
-    changes = np.sort(np.abs(np.diff(work_ns)))[:-2]
+    changes = np.sort(np.abs(work_ns[1:] - work_ns[:-1]))[:-2]
     least_ns = THRESHOLDS.varying_work * quantile(time_ns)
-    if len(time_ns) < THRESHOLDS.block_rounds or not changes.mean() > least_ns:
+    if len(time_ns) < THRESHOLDS.block_rounds or not np.add.reduce(changes) / len(changes) > least_ns:
         return Line()
     slope = _slope(work_ns, time_ns)
     helps = slope > 0 and spread(time_ns - slope * work_ns) < width(time_ns) / 2
@@ -35,12 +35,12 @@ def step_by_work(work_ns: Floats, time_ns: Floats) -> Line:
 def clock_share(mhz: Floats, slowness: Floats) -> float:
     """The share of kernel time that scales with 1/clock; all of it, unless healthy steps have shown less."""
     known = np.isfinite(mhz * slowness) & (mhz > 0)
-    if known.sum() < THRESHOLDS.block_rounds:
+    if len(mhz := mhz[known]) < THRESHOLDS.block_rounds:
         return 1.0
-    cycle = quantile(mhz[known]) / mhz[known]
-    if width(cycle) < max(THRESHOLDS.least_change, spread(np.diff(slowness[known]))):
+    cycle, slowness = quantile(mhz) / mhz, slowness[known]
+    if (varies := width(cycle)) < THRESHOLDS.least_change or varies < spread(np.diff(slowness)):
         return 1.0
-    return min(max(_slope(cycle, slowness[known]), 1 / THRESHOLDS.kernel_contrast), 1.0)
+    return min(max(_slope(cycle, slowness), 1 / THRESHOLDS.kernel_contrast), 1.0)
 
 
 def _slope(x: Floats, y: Floats) -> float:

@@ -5,9 +5,9 @@ Within a source the name is an index into its `Names`. Between the stages it is 
 
 import numpy as np
 
+from jitterscope.compiled import compiled
 from jitterscope.events.kinds import Kind
 from jitterscope.events.table import Events, Ints
-from jitterscope.processors.compiled import compiled
 
 NAME_SHIFT = 22
 COMM_FLAG = 1 << 21

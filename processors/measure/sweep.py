@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jitterscope.compiled import compiled
 from jitterscope.events.kinds import Kind
 from jitterscope.events.table import NO_TIME, Events, Ints
-from jitterscope.processors.compiled import compiled
 from jitterscope.processors.measure.intervals import advances, covered, frontiers, overruns
 
 UNIONS = {

@@ -75,7 +75,7 @@ class IterationMeter(Stored):
         if len(self.samples):
             # Each iteration takes the last readings before it.
             cut_ns = work.start_ns[starts].repeat(2)
-            gauges = read_gauges(self.samples, np.arange(len(self.samples)), cut_ns, names)[0][::2]
+            gauges = read_gauges(self.samples, cut_ns, names)[0][::2]
             old = np.flatnonzero(self.samples.start_ns < cut_ns[-1])[::-1]
             latest = old[np.unique(self.samples.name[old], return_index=True)[1]]
             self.samples = self.samples[np.append(np.sort(latest), np.arange(len(old), len(self.samples)))]

@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
+from jitterscope.compiled import compiled
 from jitterscope.events.table import Floats, Ints
-from jitterscope.processors.compiled import compiled
 from jitterscope.processors.measure.stretches import stretch_sizes, stretch_starts
 from jitterscope.processors.stored import StoredValue
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from jitterscope.compiled import compiled
 from jitterscope.events.table import Floats, Ints
-from jitterscope.processors.compiled import compiled
 from jitterscope.processors.measure.names import OTHER
 from jitterscope.processors.measure.shapes import NAME_SHIFT
 from jitterscope.processors.measure.stats.cells import BUCKET_BITS, Cells, fine_unit_ns

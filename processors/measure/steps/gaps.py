@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from jitterscope.compiled import compiled
 from jitterscope.events.kinds import Kind
 from jitterscope.events.table import NO_TIME, Events, Floats, Ints, Mask
-from jitterscope.processors.compiled import compiled
 from jitterscope.processors.measure.intervals import advances, covered, frontiers, overruns
 from jitterscope.processors.summary import StepField
 

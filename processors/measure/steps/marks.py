@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from jitterscope.compiled import compiled
 from jitterscope.events.table import MAX_STEP, Events, Ints
-from jitterscope.processors.measure.intervals import frontiers
 from jitterscope.processors.measure.steps.cuts import Cuts
 from jitterscope.processors.measure.stretches import stretch_starts
 from jitterscope.processors.stored import Stored
@@ -15,6 +15,17 @@ _TRAILING_STEPS = 2
 def marks_of(events: Events) -> Ints:
     """The step that each row is marked with; -1 for none, and for all that is no GPU work."""
     return np.where(events.are_work, events.step, -1)
+
+
+@compiled
+def new_marks(events: Events, label: int) -> list[tuple[int, int]]:
+    """The row and mark at which each step begins, after the step with this one."""
+    marks, found = marks_of(events), []
+    changes = stretch_starts(marks)
+    for row, mark in zip(changes.tolist(), marks[changes].tolist(), strict=True):
+        if mark > label or 0 <= mark < label - _TRAILING_STEPS:
+            found.append((row, label := mark))
+    return found
 
 
 class Marks(Stored):
@@ -30,17 +41,9 @@ class Marks(Stored):
 
     def cut(self, events: Events, held: int) -> Cuts:
         """The cuts in these new events. Their rows are offset by `held`, the number of older events."""
-        marks = marks_of(events)
-        changes = stretch_starts(marks)
-        cuts, marks, done = Cuts("marks", [], []), marks[changes], 0
-        while done < len(marks):
-            rest = marks[done:]
-            latest = frontiers(rest, self.label)[:-1]
-            restarts = np.flatnonzero((rest >= 0) & (rest < latest - _TRAILING_STEPS))
-            stop = int(restarts[0]) + 1 if len(restarts) else len(rest)
-            for row in [*np.flatnonzero((rest > latest)[:stop]).tolist(), *restarts[:1].tolist()]:
-                cuts.rows.append(held + changes.item(done + row))
-                cuts.numbers.append(self.label + self.offset)
-                self.begin(int(rest[row]))
-            done += stop
+        cuts = Cuts("marks", [], [])
+        for row, mark in new_marks(events, self.label):
+            cuts.rows.append(held + row)
+            cuts.numbers.append(self.label + self.offset)
+            self.begin(mark)
         return cuts

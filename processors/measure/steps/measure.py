@@ -3,9 +3,9 @@
 import msgspec
 import numpy as np
 
+from jitterscope.compiled import compiled
 from jitterscope.events.kinds import Kind
 from jitterscope.events.table import NO_TIME, Events, Ints, Mask, Singles
-from jitterscope.processors.compiled import compiled
 from jitterscope.processors.measure.names import Names
 from jitterscope.processors.measure.shapes import NAME_SHIFT, SIZE_MASK, shapes
 from jitterscope.processors.measure.steps.gaps import split_time
@@ -53,9 +53,9 @@ class Meter(Stored):
         kept = ~sampled & (context.end_ns > self.frontier_ns)
         if (ranges := context.are(Kind.RANGE)).any():
             figures[:, _RANGE_FIGURES] = range_over_gap(context[ranges], figures, cut_ns, names.ids)
-        if len(samples := sampled.nonzero()[0]):
-            figures[:, GAUGE_FIGURES], latest = read_gauges(context, samples, cut_ns, names)
-            kept[latest] = True
+        if np.count_nonzero(sampled):
+            figures[:, GAUGE_FIGURES], latest = read_gauges(context, cut_ns, names)
+            kept |= latest
         self.context = context[kept.nonzero()[0][-_MOST_CARRIED:]]
         transfers = NO_TRANSFERS
         if len(comm := np.flatnonzero(new.are_kernels)):

@@ -1,4 +1,4 @@
-"""The core's inner loops, in C. Each has a numpy reference, whose result it must match bit for bit."""
+"""The inner loops of the core and the codec, in C. Each must match its numpy reference bit for bit."""
 
 import importlib
 from collections.abc import Callable
@@ -11,7 +11,7 @@ Loop = TypeVar("Loop", bound=Callable[..., Any])
 loops: ModuleType | None
 """None if the install had no compiler. The numpy references then run instead."""
 try:
-    loops = importlib.import_module("jitterscope.processors.compiled._loops")
+    loops = importlib.import_module("jitterscope.compiled._loops")
 except ImportError:
     loops = None
 

@@ -4,12 +4,13 @@ import msgspec
 import numpy as np
 import pytest
 
+from jitterscope import compiled
 from jitterscope.collectors.files import load
 from jitterscope.events.capture import Capture, batches
 from jitterscope.events.kinds import Kind
 from jitterscope.events.source import Source
 from jitterscope.events.table import NO_TIME, Events
-from jitterscope.processors import compiled, state
+from jitterscope.processors import state
 from jitterscope.processors.measure.shapes import kernel_rows
 from jitterscope.processors.measure.stats.cells import Cells, sum_cells
 from jitterscope.processors.measure.stats.histograms import Histograms, sum_names

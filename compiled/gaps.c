@@ -169,7 +169,7 @@ PyObject *split_time(PyObject *module, PyObject *arguments) {
     int64_t *first = new_array(&buffers, 0, steps + 1, "i8", NULL);
     double *figures = new_array(&buffers, steps, FIGURES, "f8", &results[0]);
     int64_t *end_ns = new_array(&buffers, 0, steps, "i8", &results[1]);
-    bool *corrupt = new_array(&buffers, 0, steps, "?", &results[2]);
+    bool *corrupt = new_array(&buffers, 0, steps, "b1", &results[2]);
     Context context = read_context(&buffers, context_object);
     if (buffers.failed) return release_buffers(&buffers, NULL);
 

@@ -6,8 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { COMPUTE, COLLECTIVE, P2P, COPY, GRAPH, LOADER, ALLOCATOR }; /* events/kinds.py */
-enum { BUCKET_BITS = 11 };                                          /* measure/stats/cells.py */
+enum { COMPUTE, COLLECTIVE, P2P, COPY, GRAPH, LOADER, ALLOCATOR, RANGE, SAMPLE }; /* events/kinds.py */
+enum { BUCKET_BITS = 11 }; /* processors/measure/stats/cells.py */
 #define NO_TIME (-((int64_t)1 << 62))
 
 static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -19,7 +19,7 @@ static inline int64_t max64(int64_t a, int64_t b) { return a > b ? a : b; }
  * the first exception, so a loop gets all its arrays and then checks `failed` once. */
 
 typedef struct {
-    Py_buffer views[64];
+    Py_buffer views[48];
     int count;
     bool failed;
 } Buffers;
@@ -34,6 +34,9 @@ typedef struct {
 bool find_numpy(void);
 /* If *size is negative it is set, and otherwise the array must have so many values. */
 const void *read_array(Buffers *buffers, PyObject *array, const char *dtype, Py_ssize_t *size);
+const void *read_field(Buffers *buffers, PyObject *object, const char *name, const char *dtype, Py_ssize_t *size);
+/* A new reference. `name` must be a literal, as its Python string is kept by its address. */
+PyObject *attribute(PyObject *object, const char *name);
 Events read_events(Buffers *buffers, PyObject *events);
 /* The cuts must rise from row 0 to `last_row`. Sets *steps to the number of steps between them. */
 const int64_t *read_cuts(Buffers *buffers, PyObject *cuts, Py_ssize_t last_row, Py_ssize_t *steps);
@@ -97,3 +100,10 @@ PyObject *kernel_rows(PyObject *module, PyObject *arguments);
 PyObject *sum_cells(PyObject *module, PyObject *arguments);
 PyObject *sum_shapes(PyObject *module, PyObject *arguments);
 PyObject *sum_names(PyObject *module, PyObject *arguments);
+PyObject *new_marks(PyObject *module, PyObject *arguments);
+PyObject *gauge_means(PyObject *module, PyObject *arguments);
+PyObject *quantile(PyObject *module, PyObject *arguments);
+PyObject *spread(PyObject *module, PyObject *array);
+PyObject *medians(PyObject *module, PyObject *arguments);
+PyObject *unpack_columns(PyObject *module, PyObject *arguments);
+PyObject *first_outside(PyObject *module, PyObject *arguments);
