@@ -176,6 +176,8 @@ class Steps(StoredValue, frozen=True, eq=False):
 
 def transfers_of(table: Floats, rows: Ints) -> Floats:
     """Those of some steps or sources, numbered by their places in `rows`."""
+    if not len(table):
+        return table
     place = np.full(int(max(table[:, TransferField.ROW].max(initial=0), rows.max(initial=0))) + 2, -1)
     place[rows] = np.arange(len(rows))
     new = place[table[:, TransferField.ROW].astype(int)]

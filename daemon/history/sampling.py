@@ -147,7 +147,7 @@ class StepSample:
         for part in parts:
             kept = [(number + 1) * _GOLDEN % 2**64 < below for number in part.number.tolist()]
             if any(kept):
-                chosen.append(part if part.costs else part.only(np.array(kept)))
+                chosen.append(part if part.costs or all(kept) else part.only(np.array(kept)))
         return chosen
 
     def _shed(self) -> bool:

@@ -1,36 +1,21 @@
 """The HTTP API, over any host."""
 
 import asyncio
-import hmac
-import logging
 from dataclasses import replace
 
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from jitterscope.daemon.history.routes import HistoryRoutes, NotFoundError
-from jitterscope.daemon.hosting.host import CoreError, Host, OverLimitError, UnavailableError
+from jitterscope.daemon.history.routes import HistoryRoutes
+from jitterscope.daemon.hosting.host import Host, UnavailableError
 from jitterscope.daemon.metrics import families, scrape
 from jitterscope.daemon.web import live_page
+from jitterscope.daemon.web.answers import Failure, failure_of, is_authorized, write_result
 from jitterscope.daemon.web.connections import Connections
 from jitterscope.daemon.web.runbook import runbook_page
 from jitterscope.daemon.web.uploads import TooLargeError, Uploads
 from jitterscope.events import codec
-from jitterscope.events.errors import InputError
-
-log = logging.getLogger(__name__)
-
-_RESULTS = {
-    401: "unauthorized",
-    413: "too_large",
-    422: "core_error",
-    429: "over_limit",
-    500: "core_error",
-    503: "unavailable",
-}
-_STATUSES = {InputError: 400, NotFoundError: 404, CoreError: 422, OverLimitError: 429, UnavailableError: 503}
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
 class Routes:
@@ -73,35 +58,23 @@ class Routes:
         response: web.StreamResponse
         self._connections.waits_for_answer(_descriptor(request))
         try:
-            if writes and not self._authorized(request):
+            if writes and not is_authorized(request.headers.get("Authorization", ""), self._token):
                 response = _error(401, "the bearer token is missing or wrong; give it with --token-file")
             else:
                 response = await handler(request)
-        except (InputError, NotFoundError, CoreError, OverLimitError, UnavailableError) as error:
-            response = _error(next(s for kind, s in _STATUSES.items() if isinstance(error, kind)), str(error))
         except web.HTTPMethodNotAllowed as error:
             response = _error(405, f"this route takes only {', '.join(sorted(error.allowed_methods))}")
             response.headers["Allow"] = error.headers["Allow"]
         except web.HTTPNotFound:
             response = _error(404, "there is no such route; the API is under /api/v1/")
-        except Exception:
-            log.exception("failed on %s %s; please report this bug", request.method, request.path)
-            response = _error(500, "jitterscope failed on the request; the daemon's messages say why")
+        except Exception as error:
+            response = _error(*failure_of(error, f"{request.method} {request.path}"))
         finally:
             self._connections.waits_for_peer(_descriptor(request))
         if writes:
-            result = "ok" if response.status < 300 else _RESULTS.get(response.status, "malformed")
-            self._metrics.writes[result] += 1
+            self._metrics.writes[write_result(response.status)] += 1
         response.headers["X-Content-Type-Options"] = "nosniff"
         return response
-
-    def _authorized(self, request: web.Request) -> bool:
-        if self._token is None:
-            return True
-        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-        return (
-            scheme.lower() == "bearer" and given.isascii() and hmac.compare_digest(given.strip(), self._token)
-        )
 
     async def _health(self, request: web.Request) -> web.Response:
         return web.Response(text="ok\n") if self._host.alive() else _error(503, "the daemon has failed")
@@ -161,9 +134,10 @@ def _descriptor(request: web.Request) -> int:
     return int(link.fileno()) if link else -1
 
 
-def _json(content: object, status: int = 200) -> web.Response:
-    return web.json_response(body=msgspec.json.encode(content), status=status, headers=_HEADERS.get(status))
+def _json(content: object) -> web.Response:
+    return web.json_response(body=msgspec.json.encode(content))
 
 
 def _error(status: int, message: str) -> web.Response:
-    return _json({"error": message.encode(errors="replace").decode()}, status)
+    failure = Failure(status, message)
+    return web.Response(body=failure.body, status=status, headers=failure.headers)

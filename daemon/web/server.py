@@ -20,6 +20,7 @@ from jitterscope.daemon.watch.watcher import Watcher
 from jitterscope.daemon.web.connections import Connections, connection_limit
 from jitterscope.daemon.web.endpoint import Endpoint
 from jitterscope.daemon.web.routes import Routes
+from jitterscope.daemon.web.small_batches import SmallBatches
 
 log = logging.getLogger(__name__)
 # aiohttp logs a traceback for each request that is not HTTP. The client has its 400, and that is enough.
@@ -113,10 +114,15 @@ class Daemon:
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         assert runner.server
+        small = SmallBatches(
+            self._host, connections, runner.server, metrics.writes, token, endpoint.max_request_bytes
+        )
+        stack.push_async_callback(small.close)
         stack.callback(listener.close)  # first, so that no client waits in its queue while the daemon saves
         services = HistoryServices(self._host, self._webhook, endpoint.page_url(listener.getsockname()[1]))
         metrics.history_families = services.families
-        loops = [*services.loops(), connections.accept(listener, runner.server, tls), connections.expire()]
+        loops = [*services.loops(), connections.accept(listener, small.protocol, tls)]
+        loops += [connections.expire(), small.expire()]
         if self._watcher:
             loops.append(self._watcher.run(self._host, metrics))
         for task in map(asyncio.create_task, loops):

@@ -89,7 +89,7 @@ class StepModel(Stored, tag=True):
     @property
     def steady_rounds(self) -> int:
         """How many rounds `pass_healthy` can be given. While the baseline may change, the rest of a block."""
-        if self.baseline is None or self.baseline.groups.min() < 0:
+        if self.baseline is None or -1 in self.baseline.groups.tolist():
             return 0
         return _MOST_AT_ONCE if self._is_settled else THRESHOLDS.block_rounds - len(self.block)
 

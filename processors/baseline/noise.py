@@ -1,11 +1,12 @@
 """How a series of losses behaved while all was well."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
 from jitterscope.events.table import Floats, Mask
-from jitterscope.processors.robust import quantile, spread
+from jitterscope.processors.robust import spread
 from jitterscope.processors.stored import StoredValue
 from jitterscope.processors.thresholds import THRESHOLDS
 
@@ -58,16 +59,21 @@ def periodic_stalls(losses: Floats, bar: float) -> Mask:
     periodic = np.zeros(len(losses), bool)
     if len(stalls := (losses > bar).nonzero()[0]) < 3:
         return periodic
-    stalls = stalls[np.argsort(losses[stalls], kind="stable")]
-    sizes = losses[stalls]
-    for alike in np.split(stalls, np.flatnonzero(np.diff(sizes) > sizes[:-1] / 2) + 1):
+    by_size = sorted(zip(losses[stalls].tolist(), stalls.tolist(), strict=True))
+    kinds = [{by_size[0][1]}]
+    for (smaller, _), (size, index) in pairwise(by_size):
+        if size - smaller > smaller / 2:
+            kinds.append(set())
+        kinds[-1].add(index)
+    for alike in kinds:
         # A stall may spread over a few steps in a row.
-        rounds = set(alike.tolist())
-        begins = sorted(index for index in rounds if index - 1 not in rounds)
-        if len(begins) > 2:
-            gaps = np.diff(begins)
-            period = quantile(gaps.astype(float))
-            steady = np.mean(np.abs(gaps - period) <= THRESHOLDS.period_tolerance * period)
+        begins = sorted(index for index in alike if index - 1 not in alike)
+        if len(gaps := sorted(after - before for before, after in pairwise(begins))) > 1:
+            period = gaps[(len(gaps) - 1) // 2]
+            steady = sum(abs(gap - period) <= THRESHOLDS.period_tolerance * period for gap in gaps) / len(
+                gaps
+            )
             apart = period * len(begins) / len(alike) >= THRESHOLDS.least_stall_period / 2
-            periodic[alike] = period >= THRESHOLDS.least_stall_period and apart and steady >= THRESHOLDS.most
+            if period >= THRESHOLDS.least_stall_period and apart and steady >= THRESHOLDS.most:
+                periodic[list(alike)] = True
     return periodic

@@ -110,12 +110,11 @@ class Spikes:
                 continue
             bar = quantile(spikes) / 2
             (rate, usual), hits = noise.usual_spikes(bar, span), int(np.count_nonzero(spikes > bar))
+            if spikes[:-2].sum() / len(recent) < gate + usual:
+                continue
             chance = binomial_tail(hits, len(recent), max(rate, THRESHOLDS.least_rate))
             # It is tested only at a spike, which is one round in several.
-            if (
-                spikes[:-2].sum() / len(recent) >= gate + usual
-                and chance * watched < THRESHOLDS.chance * len(recent) / hits
-            ):
+            if chance * watched < THRESHOLDS.chance * len(recent) / hits:
                 return int(np.cumsum((losses > bar)[::-1] - (hits / len(recent) + rate) / 2).argmax()) + 1
         return 0
 
