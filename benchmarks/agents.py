@@ -4,12 +4,14 @@ It sends in real time, as ticks decide which batches are joined. The figures are
 """
 
 import argparse
+import multiprocessing
 import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
+from multiprocessing.connection import Connection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -108,12 +110,40 @@ def without_a_transport(jobs: int = 4, turns: int = 80) -> None:
     )
 
 
+@contextmanager
+def loop_rates() -> Iterator[list[float]]:
+    """Times the per-event loop briefly every two seconds, in a process of its own, and fills the list at the end.
+
+    A shared machine's speed changes within a minute, so the baseline must run when the daemon does.
+    """
+    rates: list[float] = []
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    (process := context.Process(target=_time_the_loop, args=(theirs,), daemon=True)).start()
+    ours.recv()
+    try:
+        yield rates
+        ours.send("stop")
+        rates += ours.recv()
+    finally:
+        process.kill()
+        process.join()
+
+
+def _time_the_loop(pipe: Connection) -> None:
+    capture, rates = record(Cluster(SCENARIO), 100)[0], []
+    pipe.send("ready")
+    while not pipe.poll(2):
+        rates.append(per_event_rate(capture))
+    pipe.send(rates)
+
+
 def measure(jobs: int, turns: int, kafka: bool) -> bool:
     warm = WARM_TURNS
     batches = [one for _, (one,) in islice(live(Cluster(SCENARIO), EVERY_S * 1e9), warm + turns + _SCRAPES)]
     kernels = [int(batch.events.are_kernels.sum()) for batch in batches]
     rounds = encoded([*batches, *heartbeats(batches[-1], 20)], jobs)
-    capture, nodes = record(Cluster(SCENARIO), 500)[0], -(-jobs // GPUS_A_NODE)
+    nodes = -(-jobs // GPUS_A_NODE)
     with TemporaryDirectory() as folder, ExitStack() as stack:
         access = Access(stack.enter_context(Broker(Path(folder))).address) if kafka else None
         options = ["--kafka", access.brokers] if access else []
@@ -130,10 +160,12 @@ def measure(jobs: int, turns: int, kafka: bool) -> bool:
             work()
             return sum(process.cpu_times()[:2]) - began
 
-        play(rounds[:warm], senders)
-        began = time.monotonic()
-        batch_s = cost_s(lambda: play(rounds[warm : warm + turns], senders)) / turns / jobs
-        took_s, loop = time.monotonic() - began, per_event_rate(capture)
+        with loop_rates() as rates:
+            play(rounds[:warm], senders)
+            began = time.monotonic()
+            batch_s = cost_s(lambda: play(rounds[warm : warm + turns], senders)) / turns / jobs
+            took_s = time.monotonic() - began
+        loop = statistics.harmonic_mean(rates[-round(len(rates) * turns / (warm + turns)) :])
         until(lambda: call(f"{daemon.url}/metrics")[0] == 200)  # the first may come while the core is busy
         lag = total(daemon.url, "consumer_lag_records")
 

@@ -157,7 +157,7 @@ class Events(msgspec.Struct, frozen=True, eq=False):
 
     def renamed(self, names: Sequence[str], places: ArrayLike) -> "Events":
         """The same rows under another string table, in which our string i is at `places[i]`."""
-        lookup = np.append(np.asarray(places, np.int32), np.int32(-1))
+        lookup = np.concatenate((places, [-1]), dtype=np.int32, casting="unsafe")
         operator = lookup.take(self.operator) if self._has_operators else self.operator
         communicator = None if self.communicator is None else lookup.take(self.communicator)
         return msgspec.structs.replace(

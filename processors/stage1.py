@@ -80,7 +80,7 @@ class Stage1:
         if source.rank not in state.tallies.get(source.job, ()):
             self._make_room(source.job)
         tally = state.tallies.setdefault(source.job, {}).setdefault(source.rank, Tally())
-        tally.kernels += sum(int(np.count_nonzero(rows.are_kernels)) for rows in (events, fills))
+        tally.kernels += sum(int(np.count_nonzero(rows.are_kernels)) for rows in (events, fills) if rows)
         tally.heard_ns = state.clock.elapsed_ns
         count(drops, DropReason.LATE, len(fills))
 

@@ -32,6 +32,8 @@ _ABSENT = Steps(
 _COLUMNS = attrgetter("transfers", "start_ns", "end_ns", "figures", "shape", "shape_ns", "shape_count")
 _NUMBERED = ("marks", "iterations")
 """Steps whose numbers do not depend on when their source began to report."""
+_MOST_ROUNDS_AHEAD = 48
+"""Those after a slow round are scored in vain."""
 _MOST_STEPS_AHEAD = 4096
 """Over all sources. It bounds the copy that `ahead` makes."""
 
@@ -48,6 +50,11 @@ class StepAligner(Stored):
     """The queue that was last waited for, and for how many steps. It is asked first, which keeps the cost of
     a summary independent of the number of sources."""
 
+    @property
+    def has_news(self) -> bool:
+        """Whether some source has a step waiting, or has ended."""
+        return any(queue.waiting or queue.ended for queue in self.queues)
+
     def rounds(self, drops: Drops) -> Iterator[Round]:
         while self._all_have(self.needed) and (queues := [queue for queue in self.queues if queue.waiting]):
             series = [queue.series for queue in queues]
@@ -61,11 +68,11 @@ class StepAligner(Stored):
             else:
                 self._pair(queues)
 
-    def ahead(self, most: int) -> Rounds | None:
+    def ahead(self) -> Rounds | None:
         """What `rounds` would give next, if that is two or more rounds with every source. They stay queued."""
         if self.needed > 1 or not self._all_have(1):
             return None
-        most = min(most, _MOST_STEPS_AHEAD // len(self.queues))
+        most = min(_MOST_ROUNDS_AHEAD, _MOST_STEPS_AHEAD // len(self.queues))
         for queue in self.queues:
             if not queue.waiting or queue.series != queue.paired or queue.series.by != self.by:
                 return None

@@ -1,7 +1,7 @@
 """Consecutive rounds as one set of arrays. On a small job, a call to numpy costs the same for one round or many."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from operator import attrgetter
 from typing import Self
 
@@ -64,8 +64,14 @@ class Rounds(msgspec.Struct, frozen=True, eq=False):
     def __len__(self) -> int:
         return len(self.number)
 
+    def after(self, count: int) -> "Rounds":
+        entries = slice(int(np.add.reduce(self.sizes[:count], None)), None)
+        by_round = self.number[count:], self.start_ns[count:], self.end_ns[count:], self.figures[count:]
+        by_shape = self.shape[entries], self.shape_ns[entries], self.shape_count[entries]
+        return Rounds(self.series, *by_round, self.sizes[count:], *by_shape, self.transfers[count:])
+
     def split(self, first: int, stop: int) -> list[Round]:
-        ends = [0, *self.sizes.sum(1).cumsum().tolist()] if stop > first else []
+        ends = [0, *accumulate(np.add.reduce(self.sizes, 1).tolist())] if stop > first else []
         return [
             Round(
                 self.series,

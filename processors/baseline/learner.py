@@ -5,7 +5,7 @@ import math
 import msgspec
 import numpy as np
 
-from jitterscope.events.table import Ints
+from jitterscope.events.table import Ints, Mask
 from jitterscope.processors.align.roster import Roster
 from jitterscope.processors.align.round import Round
 from jitterscope.processors.align.rounds import Rounds
@@ -25,8 +25,7 @@ from jitterscope.processors.thresholds import THRESHOLDS
 from jitterscope.processors.views import Unjudged
 
 _MOST_LEAST_ROUNDS = _MOST_WARM_UP_ROUNDS = 64
-_MOST_AT_ONCE = 48
-"""Those after a slow round are scored in vain."""
+_WORK_FIELDS = StepField.KERNELS, StepField.COMPUTE
 
 
 class StepModel(Stored, tag=True):
@@ -87,47 +86,36 @@ class StepModel(Stored, tag=True):
         return [each for each in scored if each]
 
     @property
-    def steady_rounds(self) -> int:
-        """How many rounds `pass_healthy` can be given. While the baseline may change, the rest of a block."""
-        if self.baseline is None or -1 in self.baseline.groups.tolist():
-            return 0
-        return _MOST_AT_ONCE if self._is_settled else THRESHOLDS.block_rounds - len(self.block)
+    def is_steady(self) -> bool:
+        """Whether it can be given to `pass_healthy`: it has a baseline, which has every source."""
+        return self.baseline is not None and -1 not in self.baseline.groups.tolist()
 
-    def pass_healthy(self, rounds: Rounds, roster: Roster, settings: Settings) -> Scores | None:
+    def pass_healthy(self, rounds: Rounds, roster: Roster, settings: Settings) -> list[Scores]:
         """Does as `score` and `learn` would with the first rounds, up to one that is not plainly healthy.
 
-        Returns their scores, or None if there are none.
+        Returns their scores in parts, as each block that is learned changes the baseline for the rest.
         """
-        baseline = self.baseline
-        assert baseline is not None
-        if rounds.series.by != baseline.series.by:
-            return None
-        scores = baseline.score(rounds, self.previous.level if self.previous else 0, settings.gate)
-        healthy = scores.measured & ~scores.slow(settings.gate)
-        by_round = (
-            over_sources(rounds.figures[..., field]).tolist()
-            for field in (StepField.KERNELS, StepField.COMPUTE)
-        )
-        losses, is_settled, usual = scores.losses[:, 0].tolist(), self._is_settled, _usual_work(baseline)
-        passed, in_block = 0, len(self.block)
-        for is_healthy, loss, kernels, compute_ns in zip(healthy.tolist(), losses, *by_round, strict=True):
-            if not is_healthy or in_block == THRESHOLDS.block_rounds:
+        parts: list[Scores] = []
+        while self.baseline and rounds.series.by == self.baseline.series.by:
+            scores = self.baseline.score(rounds, self.previous.level if self.previous else 0, settings.gate)
+            losses = scores.losses[:, 0].tolist()
+            passed, in_block = self._count_healthy(
+                rounds, losses, scores.measured & ~scores.slow(settings.gate)
+            )
+            if not passed:
                 break
-            if any(_differences(kernels, compute_ns, *usual)) and _is_other_work(
-                rounds.split(passed, passed + 1)[0], baseline
-            ):
+            parts.append(scores.first(passed))
+            self.judged, self.other_work = self.judged + passed, 0
+            if scores.absorbed is not None:
+                self.baseline.absorbed = scores.absorbed[passed - 1].copy()
+            if in_block < len(self.block) + passed:
+                self.block, self.block_losses = [], []
+            first = max(passed - in_block, 0)
+            self._add_to_block(rounds.split(first, passed), losses[first:passed], roster, settings)
+            if in_block < THRESHOLDS.block_rounds or passed == len(rounds):
                 break
-            passed, in_block = passed + 1, 0 if is_settled and loss > 0 else in_block + 1
-        if not passed:
-            return None
-        self.judged, self.other_work = self.judged + passed, 0
-        if scores.absorbed is not None:
-            baseline.absorbed = scores.absorbed[passed - 1].copy()
-        if in_block < len(self.block) + passed:
-            self.block, self.block_losses = [], []
-        first = max(passed - in_block, 0)
-        self._add_to_block(rounds.split(first, passed), losses[first:passed], roster, settings)
-        return Scores(scores.ranks[:passed], scores.losses[:passed], None, healthy[:passed])
+            rounds = rounds.after(passed)
+        return parts
 
     def learn(self, scored: Scored | None, roster: Roster, settings: Settings) -> None:
         if self.baseline and scored and scored.absorbed is not None:
@@ -145,6 +133,21 @@ class StepModel(Stored, tag=True):
     @property
     def _is_full(self) -> bool:
         return self.baseline is not None and len(self.baseline.seen) >= THRESHOLDS.full_rounds
+
+    def _count_healthy(self, rounds: Rounds, losses: list[float], healthy: Mask) -> tuple[int, int]:
+        """How many of the first rounds are, up to one that completes the block, and the block's size by then."""
+        baseline, is_settled, passed, in_block = self.baseline, self._is_settled, 0, len(self.block)
+        assert baseline is not None
+        usual = _usual_work(baseline)
+        work = (over_sources(rounds.figures[..., field]).tolist() for field in _WORK_FIELDS)
+        for is_healthy, loss, kernels, compute_ns in zip(healthy.tolist(), losses, *work, strict=True):
+            if not is_healthy or in_block == THRESHOLDS.block_rounds:
+                break
+            differs = any(_differences(kernels, compute_ns, *usual))
+            if differs and _is_other_work(rounds.split(passed, passed + 1)[0], baseline):
+                break
+            passed, in_block = passed + 1, 0 if is_settled and loss > 0 else in_block + 1
+        return passed, in_block
 
     def _score_one(self, round: Round, gate: float) -> Scored | None:
         assert self.baseline is not None
@@ -265,9 +268,7 @@ def _is_other_work(round: Round, baseline: Baseline) -> bool:
     usual = baseline.usual
     if round.series.by != baseline.series.by or not baseline.metric.terms.evidence_key:
         return round.series.by != baseline.series.by
-    kernels, compute_ns = (
-        quantile(round.figures[:, field]) for field in (StepField.KERNELS, StepField.COMPUTE)
-    )
+    kernels, compute_ns = (quantile(round.figures[:, field]) for field in _WORK_FIELDS)
     other_count, longer = _differences(kernels, compute_ns, *_usual_work(baseline))
     if not (other_count or longer):
         return False

@@ -53,9 +53,14 @@ class Scores(NamedTuple):
     measured: Mask
     """The rounds that can be judged. The rows of the rest mean nothing."""
 
+    def first(self, count: int) -> "Scores":
+        absorbed = None if self.absorbed is None else self.absorbed[:count]
+        return Scores(self.ranks[:count], self.losses[:count], absorbed, self.measured[:count])
+
     def slow(self, gate: float) -> Mask:
         """As `is_slow` of each."""
-        return np.asarray((np.concatenate((self.losses[:, :3], self.ranks), 1) > slow_bar(gate)).any(1))
+        worst: Floats = np.fmax.reduce(np.concatenate((self.losses[:, :3], self.ranks), 1), 1)
+        return worst > slow_bar(gate)
 
 
 class Normal(NamedTuple):

@@ -46,11 +46,20 @@ class LossWindow(Stored):
             self._forget_slow(self.rounds)
         self.rounds += 1
 
-    def add_healthy(self, rounds: Rounds, scores: Scores) -> None:
+    def add_healthy(self, rounds: Rounds, parts: list[Scores]) -> None:
         """The first of the rounds, which the scores are of."""
-        count = len(scores.ranks)
-        slots = np.arange(self.rounds, self.rounds + count) % MEMORY
-        self.ranks[slots], self.job[slots] = scores.ranks, scores.losses
+        ranks, losses = (
+            parts[0][:2]
+            if len(parts) == 1
+            else map(np.concatenate, zip(*(part[:2] for part in parts), strict=True))
+        )
+        count, first = len(ranks), self.rounds % MEMORY
+        slots = (
+            slice(first, first + count)
+            if first + count <= MEMORY
+            else np.arange(first, first + count) % MEMORY
+        )
+        self.ranks[slots], self.job[slots] = ranks, losses
         self.start_ns[slots], self.numbers[slots] = rounds.start_ns[:count], rounds.number[:count]
         self.end_ns = rounds.end_ns[count - 1].copy()
         for index in range(self.rounds, self.rounds + count) if self.slow else ():

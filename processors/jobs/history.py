@@ -1,6 +1,6 @@
 """A run's step times, for people to look at."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -47,21 +47,30 @@ class History(Stored):
         times = np.empty((count, figures.shape[1] + 1))
         times[:, 0] = over_sources(figures[..., StepField.PERIOD])
         times[:, 1:] = own_ns[:count]
-        marked, ends_ns = rounds.series.by == "marks", end_ns[:, 0].tolist()
-        for index, (number, row) in enumerate(zip(rounds.number.tolist(), times, strict=False)):
-            self.rounds += 1
-            number = number % MAX_STEP if marked else self.rounds
-            self.newest.append((number, ends_ns[index] or on_clock(end_ns[index]), row))
-            if len(self.newest) > _NEWEST:
-                self._sample_oldest()
+        ends_ns = end_ns[:, 0].tolist()
+        if 0 in ends_ns:
+            ends_ns = list(map(on_clock, end_ns))
+        numbers: Iterable[int] = range(self.rounds + 1, self.rounds + count + 1)
+        if rounds.series.by == "marks":
+            numbers = [number % MAX_STEP for number in rounds.number[:count].tolist()]
+        self.newest += zip(numbers, ends_ns, times, strict=True)
+        self.rounds += count
+        self._sample_oldest(max(len(self.newest) - _NEWEST, 0))
 
-    def _sample_oldest(self) -> None:
-        if self.rounds % self.stride == 0:
-            alike = np.array([times for _, _, times in self.newest[: min(self.stride, _RECENT)]])
-            self.samples.append((*self.newest[0][:2], medians(alike)))
+    def _sample_oldest(self, count: int) -> None:
+        """They leave `newest`. A sample is the median of a few rounds from the one whose turn it is."""
+        newest, passed = self.newest, self.rounds - count + 1
+        place = -passed % self.stride
+        while place < count:
+            sample = newest[place]
+            if self.stride > 1:
+                alike = [times for _, _, times in newest[place : place + min(self.stride, _RECENT)]]
+                sample = *sample[:2], medians(np.array(alike))
+            self.samples.append(sample)
             if len(self.samples) >= MOST_POINTS - _NEWEST:
                 self.samples, self.stride = self.samples[1::2], 2 * self.stride
-        del self.newest[0]
+            place += self.stride - (passed + place) % self.stride
+        del newest[:count]
 
     def restate(self, own_ns: Sequence[Floats]) -> None:
         """Replaces the own times of the last rounds, which were added before those were known."""

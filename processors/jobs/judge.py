@@ -48,21 +48,17 @@ class Judge(Stored):
         return reports
 
     @property
-    def steady_rounds(self) -> int:
-        """How many rounds `pass_healthy` can be given."""
-        return (
-            self.model.steady_rounds
-            if isinstance(self.model, StepModel) and not self.tracker.incidents
-            else 0
-        )
+    def is_steady(self) -> bool:
+        """Whether it can be given to `pass_healthy`."""
+        return isinstance(self.model, StepModel) and not self.tracker.incidents and self.model.is_steady
 
     def pass_healthy(self, rounds: Rounds, roster: Roster, settings: Settings) -> int:
         """Does as `observe` would with the first rounds, while they are plainly healthy. Returns how many were."""
         assert isinstance(self.model, StepModel)
-        if (scores := self.model.pass_healthy(rounds, roster, settings)) is None:
-            return 0
-        self.window.add_healthy(rounds, scores)
-        return len(scores.ranks)
+        parts = self.model.pass_healthy(rounds, roster, settings)
+        if parts:
+            self.window.add_healthy(rounds, parts)
+        return sum(len(part.ranks) for part in parts)
 
     def accept(self, ids: list[str], roster: Roster, settings: Settings) -> list[Report]:
         return [

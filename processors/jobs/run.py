@@ -82,7 +82,8 @@ class Run(Stored):
             if not replica.judge and now_ns - replica.joined_ns >= settings.settle_ns:
                 replica.begin(self.previous)
             replica.time_out(now_ns, settings)
-        findings = self._advance(list(self.replicas), now_ns, settings, drops)
+        due = [name for name, replica in self.replicas.items() if replica.aligner.has_news]
+        findings = self._advance(due, now_ns, settings, drops)
         for name, replica in list(self.replicas.items()):
             findings += self._check_hang(name, now_ns, settings) if replica.hangs.stalls else []
             self._remove_ended(name, settings)

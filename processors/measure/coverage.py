@@ -6,6 +6,7 @@ from jitterscope.processors.drops import DropReason, Drops, count
 from jitterscope.processors.stored import Stored
 
 MAX_HOLES = 64
+_NO_EVENTS = Events.of()
 
 
 class Coverage(Stored, array_like=True):
@@ -26,7 +27,7 @@ class Coverage(Stored, array_like=True):
             self.holes = [*self.holes[1 - MAX_HOLES :], (self.stop, batch.first)]
         seen, self.stop = self.stop, max(self.stop, batch.stop)
         if batch.first >= seen:
-            return events, events[:0]
+            return events, _NO_EVENTS
 
         fills, holes, repeated = [], [], min(batch.stop, seen) - batch.first
         for begin, end in self.holes:

@@ -24,9 +24,11 @@ Sequence32 = NDArray[np.int32]
 
 def sequence_of(events: Events) -> Sequence32:
     """The name, kind, communicator and peer of each kernel, as four rows."""
-    rows = np.flatnonzero(events.are_kernels | events.are(Kind.GRAPH))[:_MOST_KERNELS]
-    columns = events.name, events.kind, events.optional("communicator"), events.optional("peer")
-    return np.array([column[rows] for column in columns], np.int32)
+    rows = (events.are_kernels | events.are(Kind.GRAPH)).nonzero()[0][:_MOST_KERNELS]
+    sequence = np.empty((4, len(rows)), np.int32)
+    for place, column in enumerate((events.name, events.kind, events.communicator, events.peer)):
+        sequence[place] = -1 if column is None else column[rows]
+    return sequence
 
 
 class StallWatch(Stored):
@@ -36,12 +38,10 @@ class StallWatch(Stored):
     last_step: int = -1
 
     def note(self, events: Events) -> None:
-        if len(work := np.flatnonzero(events.are_work)):
-            last = work[events.end_ns[work].argmax()]
-            if (end_ns := int(events.end_ns[last])) > self.active_ns:
-                self.active_ns = end_ns
-                self.last_name = int(events.name[last])
-                self.last_step = int(events.step[last])
+        end_ns = np.where(events.are_work, events.end_ns, NO_TIME)
+        if len(end_ns) and end_ns.item(last := end_ns.argmax()) > self.active_ns:
+            self.active_ns = end_ns.item(last)
+            self.last_name, self.last_step = events.name.item(last), events.step.item(last)
 
     def is_stalled(self, heartbeat: Heartbeat) -> bool:
         return (

@@ -115,10 +115,10 @@ class SourceStream(Stored):
             events = moved[~(before_watermark & events.are_work)]
         if len(self.waiting):
             events = Events.join([self.waiting, events])
-        if (events.start_ns[1:] < events.start_ns[:-1]).any():
+        if np.count_nonzero(events.start_ns[1:] < events.start_ns[:-1]):
             events = events[np.argsort(events.start_ns, kind="stable")]
         self.watermark_ns = max(self.watermark_ns, watermark_ns)
-        passed = int(np.searchsorted(events.start_ns, self.watermark_ns))
+        passed = int(events.start_ns.searchsorted(self.watermark_ns))
         if len(events) - passed > MOST_WAITING_ROWS:
             passed = len(events) - MOST_WAITING_ROWS // 2
             self.watermark_ns = int(events.start_ns[passed])

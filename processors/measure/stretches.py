@@ -11,7 +11,8 @@ def stretch_starts(values: Ints) -> Ints:
     >>> starts.tolist(), stretch_sizes(starts, 6).tolist()
     ([0, 2, 3], [2, 1, 3])
     """
-    changes = np.ones(len(values), bool)
+    changes = np.empty(len(values), bool)
+    changes[:1] = True
     np.not_equal(values[1:], values[:-1], out=changes[1:])
     return changes.nonzero()[0]
 

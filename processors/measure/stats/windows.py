@@ -29,7 +29,7 @@ class Windows(Stored):
             closed, self.open_from_ns = self.open.cells(), edge_ns
             self.open.clear()
             due &= ~past
-        if due.any():
+        if np.count_nonzero(due):
             self.open.add(shape[due], duration_ns[due])
         return closed
 

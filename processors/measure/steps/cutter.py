@@ -1,5 +1,7 @@
 """Buffers a source's events until their step is complete, and returns the measured steps."""
 
+from itertools import pairwise
+
 import msgspec
 import numpy as np
 
@@ -58,10 +60,10 @@ class Cutter(Stored):
         cuts = self.marks.cut(events, self._rows())
         self._buffer(events)
         if cuts.rows:
-            bounds = np.array([-self.overflowed * MOST_STEP_ROWS, *cuts.rows])
-            for index in (bounds[1:] - bounds[:-1] >= MOST_STEP_ROWS).nonzero()[0]:
-                cuts.numbers[index] = NO_STEP
-                count(drops, DropReason.UNJUDGED_STEPS)
+            for index, (begin, end) in enumerate(pairwise([-self.overflowed * MOST_STEP_ROWS, *cuts.rows])):
+                if end - begin >= MOST_STEP_ROWS:
+                    cuts.numbers[index] = NO_STEP
+                    count(drops, DropReason.UNJUDGED_STEPS)
             self.overflowed = False
             steps += self._measure(cuts, names, drops)
         if self._rows() > MOST_STEP_ROWS:
@@ -120,6 +122,6 @@ class Cutter(Stored):
                 self.damage_ns = None
                 self.sequence.series += 1
         complete = steps.number != NO_STEP
-        count(drops, DropReason.UNJUDGED_STEPS, int((complete & unusable).sum()))
-        complete &= ~unusable
-        return [steps if complete.all() else steps.only(complete)] if complete.any() else []
+        count(drops, DropReason.UNJUDGED_STEPS, int(np.count_nonzero(complete & unusable)))
+        usable = np.count_nonzero(complete := complete & ~unusable)
+        return [steps if usable == len(steps) else steps.only(complete)] if usable else []

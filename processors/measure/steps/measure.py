@@ -42,7 +42,8 @@ class Meter(Stored):
         figures, end_ns, corrupt, self.frontier_ns = split_time(
             events, cuts, context, self.frontier_ns, names.ids
         )
-        figures[:, _COMM_FIGURES] = _communication(new, context_rows.searchsorted(cuts))
+        comm = new.are_kernels.nonzero()[0]
+        figures[:, _COMM_FIGURES] = _communication(new, context_rows.searchsorted(cuts)) if len(comm) else 0
         for field, declared in ((StepField.TOKENS, inside.tokens), (StepField.CONTEXT, inside.context)):
             if declared is not None:
                 most = np.maximum.reduceat(
@@ -51,14 +52,14 @@ class Meter(Stored):
                 figures[:, field] = np.where(most >= 0, most, np.nan)
         cut_ns, sampled = events.start_ns[cuts], context.are(Kind.SAMPLE)
         kept = ~sampled & (context.end_ns > self.frontier_ns)
-        if (ranges := context.are(Kind.RANGE)).any():
+        if np.count_nonzero(ranges := context.are(Kind.RANGE)):
             figures[:, _RANGE_FIGURES] = range_over_gap(context[ranges], figures, cut_ns, names.ids)
         if np.count_nonzero(sampled):
             figures[:, GAUGE_FIGURES], latest = read_gauges(context, cut_ns, names)
             kept |= latest
         self.context = context[kept.nonzero()[0][-_MOST_CARRIED:]]
         transfers = NO_TRANSFERS
-        if len(comm := np.flatnonzero(new.are_kernels)):
+        if len(comm):
             transfers = measure_transfers(
                 new[comm], cuts.searchsorted(context_rows[comm], "right") - 1, rank, names.ids
             )
