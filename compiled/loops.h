@@ -7,7 +7,8 @@
 #include <stdint.h>
 
 enum { COMPUTE, COLLECTIVE, P2P, COPY, GRAPH, LOADER, ALLOCATOR, RANGE, SAMPLE }; /* events/kinds.py */
-enum { BUCKET_BITS = 11 }; /* processors/measure/stats/cells.py */
+enum { NAME_SHIFT = 22 };                  /* processors/measure/shapes.py */
+enum { BUCKET_BITS = 11, FINE_BITS = 10 }; /* processors/measure/stats/cells.py */
 #define NO_TIME (-((int64_t)1 << 62))
 
 static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -100,6 +101,9 @@ PyObject *kernel_rows(PyObject *module, PyObject *arguments);
 PyObject *sum_cells(PyObject *module, PyObject *arguments);
 PyObject *sum_shapes(PyObject *module, PyObject *arguments);
 PyObject *sum_names(PyObject *module, PyObject *arguments);
+PyObject *sum_buckets(PyObject *module, PyObject *arguments);
+PyObject *merge_buckets(PyObject *module, PyObject *arguments);
+PyObject *name_stats(PyObject *module, PyObject *arguments);
 PyObject *new_marks(PyObject *module, PyObject *arguments);
 PyObject *gauge_means(PyObject *module, PyObject *arguments);
 PyObject *quantile(PyObject *module, PyObject *arguments);

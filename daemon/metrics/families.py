@@ -3,11 +3,11 @@
 prometheus_client makes several objects for each sample and checks each label's name, at ten times the cost.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Mapping
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+import msgspec
 import prometheus_client
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -35,16 +35,16 @@ def figure(name: str, documentation: str, value: float) -> Family:
 def family(name: str, documentation: str, labels: str, rows: Rows) -> Family:
     """A counter if the name ends in `_total`, else a gauge."""
     kind = "counter" if name.endswith("_total") else "gauge"
-    return Family(name, "".join([_head(name, documentation, kind), *_lines(name, labels, rows)]))
+    return Family(name, _head(name, documentation, kind) + _lines(name, labels, rows))
 
 
 def summary(name: str, documentation: str, labels: str, quantiles: Rows, sums: Rows, counts: Rows) -> Family:
     """The keys of `quantiles` end in the quantile."""
     lines = [
         _head(name, documentation, "summary"),
-        *_lines(name, f"{labels} quantile", quantiles),
-        *_lines(f"{name}_sum", labels, sums),
-        *_lines(f"{name}_count", labels, counts),
+        _lines(name, f"{labels} quantile", quantiles),
+        _lines(f"{name}_sum", labels, sums),
+        _lines(f"{name}_count", labels, counts),
     ]
     return Family(name, "".join(lines))
 
@@ -53,23 +53,35 @@ def _head(name: str, documentation: str, kind: str) -> str:
     return f"# HELP jitterscope_{name} {documentation}\n# TYPE jitterscope_{name} {kind}\n"
 
 
-def _lines(name: str, labels: str, rows: Rows) -> Iterator[str]:
-    """Labels are in alphabetical order. Python's `inf` and `nan` are words that Prometheus reads.
-
-    It works a column at a time, so that no Python runs for each line.
-    """
+def _lines(name: str, labels: str, rows: Rows) -> str:
+    """Labels are in alphabetical order. It works a column at a time, so that no Python runs for each line."""
     rows = dict(rows)  # another thread may be counting
     if None in rows.values():
         rows = {key: value for key, value in rows.items() if value is not None}
-    names = labels.split()
-    columns = zip(names, zip(*rows, strict=True) if len(names) > 1 else [rows], strict=False)
-    escaped = [map(_escaped, column) for _, column in sorted(columns, key=itemgetter(0))]
-    pairs = ",".join(f'{label}="%s"' for label in sorted(names))
-    line = f"jitterscope_{name}{{{pairs}}} %r\n" if pairs else f"jitterscope_{name} %r\n"
+    if not rows:
+        return ""
+    names, pieces, before = labels.split(), [], f"jitterscope_{name}{{"
+    columns = zip(names, zip(*rows, strict=True) if len(names) > 1 else [tuple(rows)], strict=False)
+    for label, column in sorted(columns, key=itemgetter(0)):
+        pieces += [[f'{before}{label}="'] * len(rows), _escaped(column)]
+        before = '",'
     figures: Any = rows.values()
-    return map(line.__mod__, zip(*escaped, map(float, figures), strict=True))
+    pieces += [['"} ' if names else f"jitterscope_{name} "] * len(rows), _numbers(list(map(float, figures)))]
+    text = ["\n"] * (len(rows) * (len(pieces) + 1))
+    for place, piece in enumerate(pieces):
+        text[place :: len(pieces) + 1] = piece
+    return "".join(text)
 
 
-@lru_cache(2**16)
-def _escaped(value: object) -> str:
-    return str(value).replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
+def _escaped(values: Iterable[object]) -> list[str]:
+    texts = list(map(str, values))
+    whole = "".join(texts)
+    if any(special in whole for special in '\\\n"'):
+        return [text.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"") for text in texts]
+    return texts
+
+
+def _numbers(values: list[float]) -> list[str]:
+    """msgspec writes them ten times as fast as `repr`, but lacks `inf` and `nan`, which Prometheus reads."""
+    text = msgspec.json.encode(values).decode()
+    return list(map(repr, values)) if "null" in text else text[1:-1].split(",")

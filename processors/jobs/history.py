@@ -96,21 +96,16 @@ class History(Stored):
     def medians(self) -> tuple[Floats, Floats]:
         """Each source's step time and own time over the last rounds; NaN where it had none."""
         figures = np.array(self.recent)
-        both = np.sort(
-            [figures[..., StepField.PERIOD], figures[..., StepField.TIME] - figures[..., StepField.WAIT]],
-            axis=1,
-        )
-        middle = np.maximum(np.isfinite(figures[..., StepField.TIME]).sum(0) - 1, 0) // 2
-        step_ns, own_ns = both[:, middle, np.arange(len(middle))]
-        return step_ns, own_ns
+        own_ns = figures[..., StepField.TIME] - figures[..., StepField.WAIT]
+        return medians(figures[..., StepField.PERIOD]), medians(own_ns)
 
     def routing(self) -> tuple[list[float | None], float | None, float | None]:
         """Means over the last rounds: each source's expert load, and the job's rank max/mean and Gini."""
         figures = np.array(self.routed) / ROUTING_UNIT
-        if np.isnan(figures).all():
+        if not np.count_nonzero(is_known := figures == figures):
             return [], None, None
-        sums, known = np.nansum(figures, 0), np.isfinite(figures).sum(0)
-        _, rank_max_mean, gini = _means(sums.sum(0), known.sum(0))
+        sums, known = np.add.reduce(figures, 0, where=is_known), np.add.reduce(is_known, 0)
+        _, rank_max_mean, gini = _means(np.add.reduce(sums), np.add.reduce(known))
         return _means(sums[:, 0], known[:, 0]), rank_max_mean, gini
 
     def points(self) -> list[Point]:

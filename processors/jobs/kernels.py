@@ -1,12 +1,13 @@
 """A job's heaviest kernel names, over all its sources."""
 
 from jitterscope.processors.measure.names import OTHER
-from jitterscope.processors.measure.stats.histograms import Histograms
+from jitterscope.processors.measure.stats.histograms import Histograms, name_stats
 from jitterscope.processors.stored import Stored
 from jitterscope.processors.views import KernelView
 
 MOST_NAMES = 24
 _RECENT = 16
+_NOT_RECENT = 0, 0, 0, 0, 0, 0, 0.0
 _STALE = 1024
 """A name that so many summaries in a row have lacked gives up its place."""
 
@@ -43,10 +44,10 @@ class JobKernels(Stored):
         return True
 
     def views(self) -> list[KernelView]:
-        recent = {stats.name: stats for stats in Histograms.merge(self.recent, set(self.seen)).stats()}
+        merged = Histograms.merge(self.recent, set(self.seen))
+        recent = dict(zip(merged.names, name_stats(merged), strict=False))
         views = []
         for name, (calls, total_ns) in sorted(self.totals.items(), key=lambda item: -item[1][1]):
-            stats = recent.get(name)
-            figures = (stats.p50_ns, stats.p99_ns, round(stats.variability, 5)) if stats else (0, 0, 0.0)
-            views.append(KernelView(name, calls, total_ns, *figures))
+            _, _, _, p50_ns, p99_ns, _, variability = recent.get(name, _NOT_RECENT)
+            views.append(KernelView(name, calls, total_ns, p50_ns, p99_ns, round(variability, 5)))
         return views

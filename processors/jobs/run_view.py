@@ -1,5 +1,7 @@
 """A run as the API, the page and the metrics show it."""
 
+import math
+
 import numpy as np
 
 from jitterscope.events.table import NO_TIME
@@ -19,8 +21,13 @@ def run_view(run: Run, now_ns: int, settings: Settings, history: bool) -> RunVie
     others = sorted(
         (each for each in run.replicas.values() if each is not main), key=lambda each: each.sources[0].key
     )
-    own = _sources(main, run, now_ns, settings)
-    sources = own + [source for replica in others for source in _sources(replica, run, now_ns, settings)]
+    expert_loads, rank_max_mean, gini = main.history.routing()
+    own = _sources(main, expert_loads, run, now_ns, settings)
+    sources = own + [
+        source
+        for each in others
+        for source in _sources(each, each.history.routing()[0], run, now_ns, settings)
+    ]
     states = {source.state for source in sources}
     baseline = main.baseline
     steps_by = main.aligner.by or run.members[main.sources[0].key].steps_by
@@ -34,7 +41,6 @@ def run_view(run: Run, now_ns: int, settings: Settings, history: bool) -> RunVie
     points = main.history.points() if history else []
     for point in points:
         point.own_ns.extend([0] * (len(sources) - len(own)))
-    _, rank_max_mean, gini = main.history.routing()
     groups = baseline.groups if baseline else np.unique([one.group for one in own], return_inverse=True)[1]
     return RunView(
         run=main.sources[0].run,
@@ -99,18 +105,22 @@ def _replica(
     )
 
 
-def _sources(replica: Replica, run: Run, now_ns: int, settings: Settings) -> list[SourceView]:
+def _sources(
+    replica: Replica, expert_loads: list[float | None], run: Run, now_ns: int, settings: Settings
+) -> list[SourceView]:
     size, judge = len(replica.sources), replica.judge
-    unknown = np.full(size, np.nan)
-    step_ns, own_ns = replica.history.medians() if replica.history.recent else (unknown, unknown)
-    usual_ns = baseline.fit.own if (baseline := replica.baseline) else unknown
+    unknown = [math.nan] * size
+    step_ns, own_ns = (
+        (ns.tolist() for ns in replica.history.medians()) if replica.history.recent else (unknown, unknown)
+    )
+    usual_ns = baseline.fit.own.tolist() if (baseline := replica.baseline) else unknown
     busy = [None] * size
     if replica.costs:
         busy = replica.costs.busy(size, _quiet_ns(replica, now_ns)).round(4).tolist()
     began_ns = [
         judge.window.began(judge.window.rounds - 1, row)[1] if judge else NO_TIME for row in range(size)
     ]
-    expert_loads, views = replica.history.routing()[0] or [None] * size, []
+    views = []
     for row, source in enumerate(replica.sources):
         member = run.members[source.key]
         times = [
@@ -123,7 +133,7 @@ def _sources(replica: Replica, run: Run, now_ns: int, settings: Settings) -> lis
                 *(member.totals.kernels, member.totals.breakdown, times[0], times[1]),
                 clock_ahead_ns=began_ns[row] - began_ns[0],
                 model=source.model,
-                expert_load=expert_loads[row],
+                expert_load=expert_loads[row] if expert_loads else None,
                 usual_own_ns=times[2],
                 reason=member.stopped,
                 peers=int(baseline.groups[row]) if baseline else 0,
