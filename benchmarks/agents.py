@@ -10,7 +10,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from itertools import islice
+from functools import partial
+from itertools import islice, pairwise
 from multiprocessing.connection import Connection
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -37,6 +38,8 @@ from tests.daemon.serving import call, serve_process, total, until
 EVERY_S, GPUS_A_NODE = 0.75, 8
 WARM_TURNS = 40
 """Until each job has its baseline."""
+LEARNING_TURNS = 40
+"""From then until that has all its 256 steps, and is no longer fitted anew."""
 _SCRAPES = 3
 SCENARIO = Scenario(ranks=1, layers=15, compute_ns=200e6)
 """About 600 kernels in 0.75 s."""
@@ -111,12 +114,12 @@ def without_a_transport(jobs: int = 4, turns: int = 80) -> None:
 
 
 @contextmanager
-def loop_rates() -> Iterator[list[float]]:
-    """Times the per-event loop briefly every two seconds, in a process of its own, and fills the list at the end.
+def loop_rates() -> Iterator[list[tuple[float, float]]]:
+    """Times the per-event loop every few seconds, in a process of its own, and at the end lists times and rates.
 
     A shared machine's speed changes within a minute, so the baseline must run when the daemon does.
     """
-    rates: list[float] = []
+    rates: list[tuple[float, float]] = []
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     (process := context.Process(target=_time_the_loop, args=(theirs,), daemon=True)).start()
@@ -131,16 +134,17 @@ def loop_rates() -> Iterator[list[float]]:
 
 
 def _time_the_loop(pipe: Connection) -> None:
-    capture, rates = record(Cluster(SCENARIO), 100)[0], []
+    capture, rates = record(Cluster(SCENARIO), 500)[0], []
     pipe.send("ready")
     while not pipe.poll(2):
-        rates.append(per_event_rate(capture))
+        rates.append((time.monotonic(), per_event_rate(capture)))
     pipe.send(rates)
 
 
 def measure(jobs: int, turns: int, kafka: bool) -> bool:
-    warm = WARM_TURNS
-    batches = [one for _, (one,) in islice(live(Cluster(SCENARIO), EVERY_S * 1e9), warm + turns + _SCRAPES)]
+    phases = {"while baselines are fitted": LEARNING_TURNS, "after that": turns}
+    played = WARM_TURNS + LEARNING_TURNS + turns
+    batches = [one for _, (one,) in islice(live(Cluster(SCENARIO), EVERY_S * 1e9), played + _SCRAPES)]
     kernels = [int(batch.events.are_kernels.sum()) for batch in batches]
     rounds = encoded([*batches, *heartbeats(batches[-1], 20)], jobs)
     nodes = -(-jobs // GPUS_A_NODE)
@@ -160,12 +164,15 @@ def measure(jobs: int, turns: int, kafka: bool) -> bool:
             work()
             return sum(process.cpu_times()[:2]) - began
 
+        costs_s, first = {}, WARM_TURNS
         with loop_rates() as rates:
-            play(rounds[:warm], senders)
-            began = time.monotonic()
-            batch_s = cost_s(lambda: play(rounds[warm : warm + turns], senders)) / turns / jobs
-            took_s = time.monotonic() - began
-        loop = statistics.harmonic_mean(rates[-round(len(rates) * turns / (warm + turns)) :])
+            play(rounds[:first], senders)
+            times_s = [time.monotonic()]
+            for phase, count in phases.items():
+                costs_s[phase] = (
+                    cost_s(partial(play, rounds[first : (first := first + count)], senders)) / count / jobs
+                )
+                times_s.append(time.monotonic())
         until(lambda: call(f"{daemon.url}/metrics")[0] == 200)  # the first may come while the core is busy
         lag = total(daemon.url, "consumer_lag_records")
 
@@ -176,34 +183,41 @@ def measure(jobs: int, turns: int, kafka: bool) -> bool:
             scraping_s = cost_s(lambda: (call(f"{daemon.url}/metrics"), time.sleep(1)))
             return scraping_s - min(cost_s(lambda: time.sleep(1)) for _ in range(2))
 
-        scrape_s = statistics.median(map(scrape_after, rounds[warm + turns :][:_SCRAPES]))
+        scrape_s = statistics.median(map(scrape_after, rounds[played:][:_SCRAPES]))
         heartbeat_s = cost_s(lambda: play(rounds[len(batches) :], senders)) / 20 / jobs
         until(lambda: time.sleep(1) or total(daemon.url) == jobs * sum(kernels), 240)
         lines = call(f"{daemon.url}/metrics")[2].count(b"\n")
         memory_mb = process.memory_info().rss / 1e6
-    size = sum(kernels[warm : warm + turns]) / turns
-    met = [batch_s <= 0.75e-3, size / batch_s >= 4 * loop, scrape_s <= 0.2]
+    size, took_s = statistics.mean(kernels), times_s[-1] - times_s[0]
+    sent_s, met = sum(phases.values()) * EVERY_S, []
     print(
         f"{'Kafka worker' if kafka else 'embedded'}, {jobs} jobs, {size:.0f} kernels a batch, {memory_mb:.0f} MB"
     )
-    if took_s > 1.1 * turns * EVERY_S or lag > 2 * jobs:
+    if took_s > 1.1 * sent_s or lag > 2 * jobs:
         print("  it fell behind, so these figures do not hold: try fewer --jobs, or an idle machine")
-    print(f"  sent {turns * EVERY_S:.0f} s of batches in {took_s:.0f} s, and {lag:.0f} then waited in Kafka")
-    print(
-        f"  a batch      {batch_s * 1e3:.2f} ms ({verdict(met[0])} 0.75): {EVERY_S / batch_s:,.0f} GPUs a core"
-    )
-    print(
-        f"               {size / batch_s / loop:.1f} times the loop's {loop / 1e6:.2f}M ({verdict(met[1])} 4)"
-    )
+    print(f"  sent {sent_s:.0f} s of batches in {took_s:.0f} s, and {lag:.0f} then waited in Kafka")
+    for (phase, batch_s), (begin_s, end_s) in zip(costs_s.items(), pairwise(times_s), strict=True):
+        loop = statistics.harmonic_mean(rate for at_s, rate in rates if begin_s <= at_s <= end_s)
+        met += [batch_s <= 0.75e-3, size / batch_s >= 4 * loop]
+        print(f"  a batch, {phase}")
+        print(
+            f"               {batch_s * 1e3:.2f} ms ({verdict(met[-2])} 0.75): {EVERY_S / batch_s:,.0f} GPUs a core"
+        )
+        print(
+            f"               {size / batch_s / loop:.1f} times the loop's {loop / 1e6:.2f}M ({verdict(met[-1])} 4)"
+        )
+    met.append(scrape_s <= 0.2)
     print(f"  a heartbeat  {heartbeat_s * 1e3:.2f} ms")
-    print(f"  a scrape     {scrape_s:.2f} CPU-seconds ({verdict(met[2])} 0.2), {lines:,} lines", flush=True)
+    print(f"  a scrape     {scrape_s:.2f} CPU-seconds ({verdict(met[-1])} 0.2), {lines:,} lines", flush=True)
     return all(met)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=500)
-    parser.add_argument("--turns", type=int, default=80, help="of 0.75 s each, that are measured")
+    parser.add_argument(
+        "--turns", type=int, default=80, help="of 0.75 s each, that are measured once baselines are whole"
+    )
     parser.add_argument("--modes", nargs="+", choices=["embedded", "kafka"], default=["embedded", "kafka"])
     asked = parser.parse_args()
     without_a_transport()

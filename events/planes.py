@@ -18,7 +18,7 @@ TYPES = {
 """Of each column, in numpy's letters."""
 
 
-class Column(msgspec.Struct, array_like=True):
+class Column(msgspec.Struct, array_like=True, gc=False):
     """Integers as offsets from their least, byte plane by byte plane: zstd packs that far better."""
 
     least: Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]

@@ -112,12 +112,12 @@ class Events(msgspec.Struct, frozen=True, eq=False):
             names = list(dict.fromkeys(text for part in parts for text in part.names))
             place = {text: index for index, text in enumerate(names)}
             parts = [part.renamed(names, [place[text] for text in part.names]) for part in parts]
-        optional: dict[str, Any] = {
-            column: np.concatenate([part.optional(column) for part in parts])
-            for column in OPTIONAL_COLUMNS
-            if any(getattr(part, column) is not None for part in parts)
-        }
-        return cls(names, *map(np.concatenate, zip(*map(_columns, parts), strict=True)), **optional)
+        optional: list[Any] = [None] * len(OPTIONAL_COLUMNS)
+        for part in parts:
+            for index, (column, held) in enumerate(zip(OPTIONAL_COLUMNS, _optional(part), strict=True)):
+                if held is not None and optional[index] is None:
+                    optional[index] = np.concatenate([each.optional(column) for each in parts])
+        return cls(names, *map(np.concatenate, zip(*map(_columns, parts), strict=True)), *optional)
 
     def optional(self, column: str) -> NDArray[Any]:
         """One of the OPTIONAL_COLUMNS, as -1 throughout if the table lacks it."""

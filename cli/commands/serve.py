@@ -195,6 +195,7 @@ def serve(
     log = logging.getLogger(__name__)
     # The state is large and holds no cycles, and by default Python would search all of it every few scrapes.
     gc.set_threshold(50_000)
+    gc.freeze()
     with daemon:
         log.info("serving on %s %s%s", daemon.url, place, f", watching {watch}" if watch else "")
         while not stop.is_set() and daemon.running():

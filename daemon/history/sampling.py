@@ -18,6 +18,7 @@ from jitterscope.events.table import Floats, Ints, Singles
 from jitterscope.processors import state
 from jitterscope.processors.costs import CellField
 from jitterscope.processors.measure.shapes import NAME_SHIFT
+from jitterscope.processors.robust import median
 from jitterscope.processors.summary import StepField, Steps, Summary
 
 VERSION = 1
@@ -105,7 +106,7 @@ class StepSample:
         """For a server, an iteration's time."""
         periods = np.concatenate([[], *map(_periods, self._parts(by))])
         periods = periods[np.isfinite(periods)]
-        return round(float(np.median(periods))) if len(periods) and by != "windows" else None
+        return round(median(periods)) if len(periods) and by != "windows" else None
 
     def heaviest_kernels(self, by: str) -> list[RunKernel]:
         if not (parts := self._parts(by)):

@@ -1,4 +1,4 @@
-"""Takes agents' small batches without aiohttp, whose work on a request is half of what the core does with one.
+"""Takes agents' small batches without aiohttp, whose work on each would be a fifth of the daemon's.
 
 Only the plainest form of that one request is read here. At anything else, or at a request that is slow to
 arrive, aiohttp gets the connection with all that has not been answered, and keeps it.
@@ -21,7 +21,8 @@ from jitterscope.daemon.web.connections import Connections
 from jitterscope.events import codec
 
 _START = b"POST /api/v1/batches HTTP/1.1\r\n"
-_HEADER = re.compile(rb"(?i)(host|accept|accept-encoding|user-agent|content-type|authorization): ([ -~]*)")
+_HEADER = re.compile(rb"([A-Za-z0-9-]+): ([ -~]*)")
+_SPECIAL = {"content-length", "content-encoding", "expect", "transfer-encoding", "upgrade"}
 _LENGTH = re.compile(rb"(?i)\r\ncontent-length: ([0-9]{1,6})(?=\r\n|\Z)")
 _HEAD_BYTES, _BODY_BYTES = 2048, 64 * 2**10
 _UNFINISHED = 64
@@ -112,7 +113,7 @@ class _Link(asyncio.Protocol):
         protocol.data_received(self.received)
 
     def _plain_length(self, head: bytes) -> int | None:
-        """Of the body; None unless the request is small, allowed, and has each header that we know once at most."""
+        """Of the body; None unless the request is small and allowed, and no header is odd, repeated or special."""
         if not (found := _LENGTH.search(head)) or int(found[1]) > min(self._shared.most_bytes, _BODY_BYTES):
             return None
         if (rest := head[: found.start()] + head[found.end() :]) != self._plain_head:
@@ -121,6 +122,8 @@ class _Link(asyncio.Protocol):
             if (
                 len(headers) < len(lines)
                 or "host" not in headers
+                or not _SPECIAL.isdisjoint(headers)
+                or headers.get("connection", "keep-alive").lower() != "keep-alive"
                 or headers.get("content-type") != codec.CONTENT_TYPE
                 or not is_authorized(headers.get("authorization", ""), self._shared.token)
             ):

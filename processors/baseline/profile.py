@@ -68,7 +68,10 @@ class Typical(StoredValue, frozen=True, eq=False):
 
     def missing_from(self, shape: Ints) -> tuple[float, float]:
         """The share of our compute names that those shapes lack: by time, and by number."""
-        times, there = self.by_name(), set((shape >> NAME_SHIFT).tolist())
+        there = set((shape >> NAME_SHIFT).tolist())
+        if there.issuperset((self.shape >> NAME_SHIFT).tolist()):
+            return 0, 0
+        times = self.by_name()
         missing = [ns for name, ns in times.items() if name not in there]
         return sum(missing) / max(sum(times.values()), 1), len(missing) / max(len(times), 1)
 
@@ -155,10 +158,10 @@ class Profile(StoredValue, frozen=True, eq=False):
         )
 
     def typical(self, rows: Sequence[int] | slice = slice(None)) -> Typical:
-        known = self.known[rows].sum(0)
-        figures = np.where(known > 0, self.sums[rows].sum(0) / np.maximum(known, 1), np.nan)
+        known = np.add.reduce(self.known[rows])
+        figures = np.add.reduce(self.sums[rows]) / np.where(known, known, np.nan)
         derived, shape_ns, shape_count = (
-            values[rows].sum(0, float) / max(known[StepField.TIME], 1)
+            np.add.reduce(values[rows], 0, float) / max(known.item(StepField.TIME), 1)
             for values in (self.derived_sums, self.shape_ns, self.shape_count)
         )
         seen = shape_count > 0

@@ -17,21 +17,20 @@ class Windows(Stored):
 
     def advance(self, rows: Ints, watermark_ns: int, window_ns: int) -> Cells | None:
         """Takes rows like those of `ahead`, and returns the sum of the windows that the watermark closes."""
-        shape, duration_ns, end_ns = rows = (
-            np.concatenate([self.ahead, rows], axis=1) if self.ahead.size else rows
-        )
+        rows = np.concatenate([self.ahead, rows], axis=1) if self.ahead.size else rows
         edge_ns, closed = watermark_ns - watermark_ns % window_ns, None
-        due = end_ns < edge_ns + window_ns
-        self.ahead = rows.take((~due).nonzero()[0], axis=1)
         if edge_ns > self.open_from_ns:
-            past = end_ns < edge_ns
-            self.open.add(shape[past], duration_ns[past])
+            rows = self._add_before(rows, edge_ns)
             closed, self.open_from_ns = self.open.cells(), edge_ns
             self.open.clear()
-            due &= ~past
-        if np.count_nonzero(due):
-            self.open.add(shape[due], duration_ns[due])
+        self.ahead = self._add_before(rows, edge_ns + window_ns)
         return closed
+
+    def _add_before(self, rows: Ints, edge_ns: int) -> Ints:
+        """Returns the rows that end later."""
+        if np.count_nonzero(before := rows[2] < edge_ns):
+            self.open.add(rows[0][before], rows[1][before])
+        return rows.compress(~before, 1)
 
     def flush(self, rows: Ints) -> Cells:
         """Closes every window, at the end of a capture."""
