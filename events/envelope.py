@@ -10,6 +10,7 @@ import pyarrow as pa
 from jitterscope.events.errors import BadRecordError, FutureVersionError
 
 T = TypeVar("T")
+_ZSTD = pa.Codec("zstd")
 
 
 class Envelope:
@@ -35,7 +36,7 @@ class ZstdEnvelope(Envelope):
     """Its two fields are the body's size and the CRC-32 of the zstd frame that follows."""
 
     def pack(self, version: int, body: bytes) -> bytes:
-        packed: bytes = pa.compress(body, "zstd", asbytes=True)
+        packed: bytes = _ZSTD.compress(body, asbytes=True)
         return self.head(version, len(body), zlib.crc32(packed)) + packed
 
     def unpack(self, data: bytes, what: str, newest: int, most_bytes: int) -> tuple[int, bytes]:
@@ -48,7 +49,7 @@ class ZstdEnvelope(Envelope):
             raise BadRecordError(f"{what} is cut short or corrupt: its checksum is wrong")
         try:
             # As bytes, since msgspec asks for the buffer again at every array, and Arrow's is slow to give it.
-            return version, pa.decompress(packed, size, "zstd", asbytes=True)
+            return version, _ZSTD.decompress(packed, size, asbytes=True)
         except (OSError, ValueError, MemoryError) as error:
             raise BadRecordError(f"{what} is malformed: {error}") from None
 

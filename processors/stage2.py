@@ -97,7 +97,7 @@ class Stage2:
             run = job.runs[source.run] = Run(job.previous, job.retired)
         job.heard_ns = now_ns
         if summary.kernels:
-            job.kernels.add(summary.kernels)
+            job.kernels.add(summary.kernels, len(run.members))
         findings = run.feed(summary, now_ns, self.settings, state.skipped)
         return self._keep(job, findings) if findings else findings
 

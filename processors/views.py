@@ -50,7 +50,7 @@ class SourceView(StoredValue, frozen=True):
     """In a server, the share of recent time that it spent in iterations."""
 
 
-class KernelView(StoredValue, frozen=True):
+class KernelView(StoredValue, frozen=True, gc=False):
     """One kernel name over a job's ranks. Counts and totals only ever grow."""
 
     name: str

@@ -85,7 +85,7 @@ class RunRecord(Stored, dict=True):
         if not self.ended and now_ns - self.heard_ns >= patience_ns:
             self.ended = True
             return self.publish(now_ns)
-        pause_ns = min(max((now_ns - self.began_ns) // 3, _LEAST_PAUSE_NS), _LONGEST_PAUSE_NS)
+        pause_ns = min(max((now_ns - self.began_ns) // 2, _LEAST_PAUSE_NS), _LONGEST_PAUSE_NS)
         due = self.ended or now_ns - self.published_ns >= pause_ns
         return self.publish(now_ns) if self.changed and due else []
 

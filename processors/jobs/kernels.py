@@ -6,7 +6,8 @@ from jitterscope.processors.stored import Stored
 from jitterscope.processors.views import KernelView
 
 MOST_NAMES = 24
-_RECENT = 16
+_LEAST_RECENT, _MOST_RECENT = 4, 16
+"""Quantiles are of so many summaries, two for each source. A live source gives one every five seconds."""
 _NOT_RECENT = 0, 0, 0, 0, 0, 0, 0.0
 _STALE = 1024
 """A name that so many summaries in a row have lacked gives up its place."""
@@ -19,11 +20,11 @@ class JobKernels(Stored):
     added: int = 0
     recent: list[Histograms] = []
 
-    def add(self, histograms: Histograms) -> None:
+    def add(self, histograms: Histograms, sources: int) -> None:
         histograms = histograms.heaviest(2 * MOST_NAMES)
         self.added += 1
         self.recent.append(histograms)
-        del self.recent[:-_RECENT]
+        del self.recent[: -min(max(2 * sources, _LEAST_RECENT), _MOST_RECENT)]
         seen, totals = self.seen, self.totals
         for name, (calls, total_ns) in histograms.totals().items():
             if name in seen or (name != OTHER and self._makes_room(total_ns)):
