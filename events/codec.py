@@ -143,8 +143,5 @@ def _check_batch(batch: Packed) -> None:
     bounds["record"] = batch.first, batch.stop
     if rows and (outside := first_outside(batch, bounds)):
         least, most = bounds[outside]
-        if outside == "record":
-            raise BadRecordError(
-                f"the batch holds a record that it does not cover, outside {least} to {most}"
-            )
-        raise BadRecordError(f"the batch's column {outside} has a value outside {least} to {most}")
+        what = "a position that the batch does not cover, of" if outside == "record" else "a value outside"
+        raise BadRecordError(f"the batch's column {outside} has {what} {least} to {most}")
