@@ -1,4 +1,4 @@
-/* The C version of `split_time` in measure/steps/gaps.py, whose comments explain the rules. */
+/* The C version of `split_time` in processors/measure/steps/gaps.py, whose comments explain the rules. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -7,7 +7,7 @@
 #define SLACK_NS 10000
 #define LONG_NS 1000000
 
-enum { /* StepField of summary.py */
+enum { /* StepField of processors/summary.py */
     PERIOD, TIME, COMPUTING, COPYING, WAIT, ALLOCATOR_GAPS, LONG_GAPS, SHORT_GAPS, QUEUED_GAPS, LOADER_GAPS,
     TOP_GAP, TOP_GAP_PLACE, TOP_GAP_BEFORE, KERNELS, TOP_GAP_END = 25, QUEUED_LONG_GAPS, FIGURES = 37
 };

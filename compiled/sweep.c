@@ -1,4 +1,4 @@
-/* `sweep` of sweep.py. */
+/* `sweep` of processors/measure/sweep.py. */
 #include "loops.h"
 
 #define LAUNCH_GAP_NS 2000000

@@ -50,13 +50,17 @@ class StepAligner(Stored):
     """The queue that was last waited for, and for how many steps. It is asked first, which keeps the cost of
     a summary independent of the number of sources."""
 
-    @property
-    def has_news(self) -> bool:
-        """Whether some source has a step waiting, or has ended."""
-        return any(queue.waiting or queue.ended for queue in self.queues)
+    def is_ready(self) -> bool:
+        """Whether it waits for no source. Unlike all that looks at every source, it may be asked at each summary."""
+        for _ in self.queues:
+            queue = self.queues[self.blocker]
+            if queue.waiting < self.needed and queue.may_deliver:
+                return False
+            self.blocker = (self.blocker + 1) % len(self.queues)
+        return True
 
     def rounds(self, drops: Drops) -> Iterator[Round]:
-        while self._all_have(self.needed) and (queues := [queue for queue in self.queues if queue.waiting]):
+        while self.is_ready() and (queues := [queue for queue in self.queues if queue.waiting]):
             series = [queue.series for queue in queues]
             ways = {each.by for each in series}
             if len(ways) > 1:
@@ -69,10 +73,8 @@ class StepAligner(Stored):
                 self._pair(queues)
 
     def ahead(self) -> Rounds | None:
-        """What `rounds` would give next, if that is two or more rounds with every source. They stay queued."""
-        if self.needed > 1 or not self._all_have(1):
-            return None
-        most = min(_MOST_ROUNDS_AHEAD, _MOST_STEPS_AHEAD // len(self.queues))
+        """Once it `is_ready`: its next rounds, if there are two or more with every source. They stay queued."""
+        most = min(_MOST_ROUNDS_AHEAD, _MOST_STEPS_AHEAD // len(self.queues)) if self.needed == 1 else 0
         for queue in self.queues:
             if not queue.waiting or queue.series != queue.paired or queue.series.by != self.by:
                 return None
@@ -116,14 +118,6 @@ class StepAligner(Stored):
     def stop_waiting(self) -> None:
         for queue in self.queues:
             queue.skipped |= queue.waiting < self.needed and not queue.ended
-
-    def _all_have(self, needed: int) -> bool:
-        for _ in self.queues:
-            queue = self.queues[self.blocker]
-            if queue.waiting < needed and queue.may_deliver:
-                return False
-            self.blocker = (self.blocker + 1) % len(self.queues)
-        return True
 
     def _skip_minority(self, queues: list[StepQueue], drops: Drops) -> None:
         votes = Counter(queue.series.by for queue in queues)

@@ -82,8 +82,7 @@ class Run(Stored):
             if not replica.judge and now_ns - replica.joined_ns >= settings.settle_ns:
                 replica.begin(self.previous)
             replica.time_out(now_ns, settings)
-        due = [name for name, replica in self.replicas.items() if replica.aligner.has_news]
-        findings = self._advance(due, now_ns, settings, drops)
+        findings = self._advance(list(self.replicas), now_ns, settings, drops)
         for name, replica in list(self.replicas.items()):
             findings += self._check_hang(name, now_ns, settings) if replica.hangs.stalls else []
             self._remove_ended(name, settings)
@@ -175,6 +174,8 @@ class Run(Stored):
         ordered = order and (order.waiting or (len(self.replicas) > 1 and not order.unordered))
         for name in names:
             replica = self.replicas[name]
+            if not replica.judge or not replica.aligner.is_ready():
+                continue
             if order and ordered:
                 for round in replica.rounds(now_ns, drops):
                     order.waiting.setdefault(name, []).append(round)

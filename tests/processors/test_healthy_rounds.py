@@ -7,6 +7,7 @@ import pytest
 from jitterscope.collectors.simulator.scenario import Fault
 from jitterscope.events.capture import Capture, batches
 from jitterscope.processors import state
+from jitterscope.processors.core import Core
 from jitterscope.processors.jobs.judge import Judge
 from jitterscope.processors.jobs.replica import Replica
 from jitterscope.processors.settings import Settings
@@ -63,3 +64,11 @@ def test_the_state_is_the_same_after_every_summary(name, monkeypatch):
     assert sum(passed) > STEPS / 3
     monkeypatch.setattr(Replica, "pass_healthy", lambda *given: None)
     assert judged(summaries) == together
+
+
+def test_a_summary_that_completes_no_round_does_not_look_at_every_source(monkeypatch):
+    looks, is_steady, core = [], Judge.is_steady.fget, Core(Settings())
+    monkeypatch.setattr(Judge, "is_steady", property(lambda judge: looks.append(1) or is_steady(judge)))
+    fed = [core.feed(batch) for batch in batches(simulate(steps=30, ranks=32, layers=2)[1], 25)]
+    assert len(fed) > 32 * 30
+    assert 0 < len(looks) <= 3 * 30
