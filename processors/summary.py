@@ -150,7 +150,7 @@ class Steps(StoredValue, frozen=True, eq=False):
         )
 
     def between(self, first: int, stop: int) -> "Steps":
-        """Those steps, mostly as views."""
+        """Views of those steps. Their transfers still have the ROW that they have here."""
         if stop - first == len(self.number):
             return self
         row, offsets = slice(first, stop), self.offsets[first : stop + 1]
@@ -160,8 +160,7 @@ class Steps(StoredValue, frozen=True, eq=False):
         transfers = self.transfers
         if len(transfers):
             begin, end = transfers[:, TransferField.ROW].searchsorted((first, stop)).tolist()
-            transfers = transfers[begin:end].copy()
-            transfers[:, TransferField.ROW] -= first
+            transfers = transfers[begin:end]
         return Steps(self.series, *rows, offsets - entries.start, *by_shape, None, transfers)
 
     def only(self, kept: Mask) -> "Steps":

@@ -52,9 +52,9 @@ def check(name: str, probe: Callable[[], str]) -> Check:
 def _loops() -> str:
     if not compiled.loops:
         raise InputError(
-            "stage 1 runs in numpy, which is slower; install a C compiler and Python's headers, then reinstall"
+            "the inner loops run in numpy, which is slower; install a C compiler and Python's headers, then reinstall"
         )
-    return "stage 1's inner loops are compiled"
+    return "the inner loops are compiled"
 
 
 def _in_subprocess(probe: str, *arguments: str, variables: Mapping[str, str] | None = None) -> str:

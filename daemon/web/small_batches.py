@@ -100,6 +100,8 @@ class _Link(asyncio.Protocol):
             shared.connections.waits_for_answer(self._descriptor)
             self.received, self.answering = b"", asyncio.create_task(self._answer(body))
         else:
+            if ended:
+                shared.connections.waits_for_peer(self._descriptor)
             shared.unfinished.setdefault(self, time.monotonic())
             if len(shared.unfinished) > _UNFINISHED:
                 next(iter(shared.unfinished)).hand_over()

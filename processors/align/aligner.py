@@ -32,8 +32,6 @@ _ABSENT = Steps(
 _COLUMNS = attrgetter("transfers", "start_ns", "end_ns", "figures", "shape", "shape_ns", "shape_count")
 _NUMBERED = ("marks", "iterations")
 """Steps whose numbers do not depend on when their source began to report."""
-_MOST_ROUNDS_AHEAD = 48
-"""Those after a slow round are scored in vain."""
 _MOST_STEPS_AHEAD = 4096
 """Over all sources. It bounds the copy that `ahead` makes."""
 
@@ -72,9 +70,9 @@ class StepAligner(Stored):
             else:
                 self._pair(queues)
 
-    def ahead(self) -> Rounds | None:
+    def ahead(self, most: int) -> Rounds | None:
         """Once it `is_ready`: its next rounds, if there are two or more with every source. They stay queued."""
-        most = min(_MOST_ROUNDS_AHEAD, _MOST_STEPS_AHEAD // len(self.queues)) if self.needed == 1 else 0
+        most = min(most, _MOST_STEPS_AHEAD // len(self.queues)) if self.needed == 1 else 0
         for queue in self.queues:
             if not queue.waiting or queue.series != queue.paired or queue.series.by != self.by:
                 return None

@@ -1,10 +1,11 @@
 """One source's steps, queued until their round."""
 
+import msgspec
 import numpy as np
 
 from jitterscope.events.table import Floats
 from jitterscope.processors.stored import Stored
-from jitterscope.processors.summary import Series, StepField, Steps
+from jitterscope.processors.summary import Series, StepField, Steps, TransferField
 
 
 class StepQueue(Stored):
@@ -42,13 +43,17 @@ class StepQueue(Stored):
 
     def pop(self) -> Steps:
         """The next step alone."""
-        step = self.peek(1)
+        step = self.parts[0].between(self.taken, self.taken + 1)
         self.drop(1)
         return step
 
     def peek(self, count: int) -> Steps:
         """The next steps. Here and in `drop`, they must be of the first part."""
-        return self.parts[0].between(self.taken, self.taken + count)
+        steps = self.parts[0].between(self.taken, self.taken + count)
+        if self.taken and len(steps.transfers):
+            steps = msgspec.structs.replace(steps, transfers=steps.transfers.copy())
+            steps.transfers[:, TransferField.ROW] -= self.taken
+        return steps
 
     def drop(self, count: int) -> None:
         self.taken, self.waiting = self.taken + count, self.waiting - count

@@ -87,8 +87,8 @@ class StepModel(Stored, tag=True):
 
     @property
     def is_steady(self) -> bool:
-        """Whether it can be given to `pass_healthy`: it has a baseline, which has every source."""
-        return self.baseline is not None and -1 not in self.baseline.groups.tolist()
+        """Whether it can be given to `pass_healthy`: its baseline has every source, and fitted the last round."""
+        return self.baseline is not None and not self.other_work and -1 not in self.baseline.groups.tolist()
 
     def pass_healthy(self, rounds: Rounds, roster: Roster, settings: Settings) -> list[Scores]:
         """Does as `score` and `learn` would with the first rounds, up to one that is not plainly healthy.
@@ -105,7 +105,7 @@ class StepModel(Stored, tag=True):
             if not passed:
                 break
             parts.append(scores.first(passed))
-            self.judged, self.other_work = self.judged + passed, 0
+            self.judged += passed
             if scores.absorbed is not None:
                 self.baseline.absorbed = scores.absorbed[passed - 1].copy()
             if in_block < len(self.block) + passed:

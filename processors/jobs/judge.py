@@ -22,6 +22,8 @@ from jitterscope.processors.stored import Stored
 from jitterscope.processors.summary import StepField
 from jitterscope.processors.thresholds import THRESHOLDS
 
+_LEAST_AT_ONCE, _MOST_AT_ONCE = 12, 48
+
 
 class Judge(Stored):
     model: StepModel | ServerModel
@@ -48,9 +50,13 @@ class Judge(Stored):
         return reports
 
     @property
-    def is_steady(self) -> bool:
-        """Whether it can be given to `pass_healthy`."""
-        return isinstance(self.model, StepModel) and not self.tracker.incidents and self.model.is_steady
+    def rounds_at_once(self) -> int:
+        """How many to give `pass_healthy`, or 0. Fewer where many are slow, as those after one are scored in vain."""
+        window = self.window
+        calm = window.rounds - window.slow[-2][0] if len(window.slow) > 1 else _MOST_AT_ONCE
+        if calm < _LEAST_AT_ONCE or self.tracker.incidents or not isinstance(self.model, StepModel):
+            return 0
+        return min(calm, _MOST_AT_ONCE) if self.model.is_steady else 0
 
     def pass_healthy(self, rounds: Rounds, roster: Roster, settings: Settings) -> int:
         """Does as `observe` would with the first rounds, while they are plainly healthy. Returns how many were."""

@@ -154,10 +154,9 @@ class Replica(Stored, dict=True):
     def pass_healthy(self, roster: Roster, now_ns: int, settings: Settings) -> None:
         """Does as `rounds` and `observe` would, many rounds at a time, for as long as they are plainly healthy."""
         judge = self.judge
-        while judge and self.aligner.is_ready() and judge.is_steady and not self.hangs.resumed:
-            if not (ahead := self.aligner.ahead()) or not (
-                passed := judge.pass_healthy(ahead, roster, settings)
-            ):
+        while judge and not self.hangs.resumed and self.aligner.is_ready() and (most := judge.rounds_at_once):
+            ahead = self.aligner.ahead(most)
+            if not ahead or not (passed := judge.pass_healthy(ahead, roster, settings)):
                 return
             self.aligner.drop(ahead, passed)
             self._add_history(ahead, passed)

@@ -26,7 +26,7 @@ def test_a_working_node(tmp_path, tmp_path_factory):
     can_collect, checks = report(gpu_node(built(tmp_path_factory), tmp_path))
     assert can_collect and checks["driver"] == (True, "CUDA 13.0, with 8 GPUs")
     assert checks["telemetry"][1].startswith("NVML gives sm_mhz") and not checks["agent"][0]
-    assert checks["loops"] == (True, "stage 1's inner loops are compiled")
+    assert checks["loops"] == (True, "the inner loops are compiled")
 
 
 def test_it_says_why_the_collector_stands_down(tmp_path, tmp_path_factory):

@@ -10,6 +10,7 @@ import pytest
 
 from jitterscope.daemon.embedded.host import EmbeddedHost
 from jitterscope.daemon.web import small_batches
+from jitterscope.daemon.web.connections import Connections
 from jitterscope.daemon.web.routes import Routes
 from jitterscope.events import codec
 from jitterscope.processors.settings import Settings
@@ -144,6 +145,19 @@ def test_stalled_small_uploads_are_counted_as_any_other_and_can_be_finished(tmp_
             link.sendall(request()[:-1])
         until(lambda: total(daemon.url, "backlog_bytes") == 5 * (len(BATCH) - 1))
         assert [ask(link, BATCH[-1:])[0] for link in links] == [204] * 5
+
+
+def test_an_upload_that_has_begun_is_no_silence(tmp_path, monkeypatch):
+    patiences, waits_for_peer = [], Connections.waits_for_peer
+    monkeypatch.setattr(
+        Connections, "waits_for_peer", lambda *given: patiences.append(given[2:]) or waits_for_peer(*given)
+    )
+    monkeypatch.setattr(small_batches, "_PATIENCE_S", 600)
+    with embedded(tmp_path) as daemon, connect(daemon.url) as link:
+        link.sendall(request()[:-1])
+        until(lambda: len(patiences) == 2)
+        assert patiences[1] == ()  # the long one, in the place of that for a first request
+        assert ask(link, BATCH[-1:])[0] == 204
 
 
 def test_a_stop_answers_the_batch_under_way_and_closes_idle_connections(tmp_path, monkeypatch):

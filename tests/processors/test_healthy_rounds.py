@@ -7,6 +7,7 @@ import pytest
 from jitterscope.collectors.simulator.scenario import Fault
 from jitterscope.events.capture import Capture, batches
 from jitterscope.processors import state
+from jitterscope.processors.baseline.baseline import Baseline
 from jitterscope.processors.core import Core
 from jitterscope.processors.jobs.judge import Judge
 from jitterscope.processors.jobs.replica import Replica
@@ -61,14 +62,27 @@ def test_the_state_is_the_same_after_every_summary(name, monkeypatch):
         Judge, "pass_healthy", lambda *given: passed.append(pass_healthy(*given)) or passed[-1]
     )
     together = judged(summaries)
-    assert sum(passed) > STEPS / 3
+    assert sum(passed) > (0 if name == "varied work" else STEPS / 3)
     monkeypatch.setattr(Replica, "pass_healthy", lambda *given: None)
     assert judged(summaries) == together
 
 
 def test_a_summary_that_completes_no_round_does_not_look_at_every_source(monkeypatch):
-    looks, is_steady, core = [], Judge.is_steady.fget, Core(Settings())
-    monkeypatch.setattr(Judge, "is_steady", property(lambda judge: looks.append(1) or is_steady(judge)))
+    looks, at_once, core = [], Judge.rounds_at_once.fget, Core(Settings())
+    monkeypatch.setattr(Judge, "rounds_at_once", property(lambda judge: looks.append(1) or at_once(judge)))
     fed = [core.feed(batch) for batch in batches(simulate(steps=30, ranks=32, layers=2)[1], 25)]
     assert len(fed) > 32 * 30
     assert 0 < len(looks) <= 3 * 30
+
+
+def test_few_rounds_are_scored_in_vain_where_many_are_slow(monkeypatch):
+    scored, score = [], Baseline.score
+    monkeypatch.setattr(
+        Baseline,
+        "score",
+        lambda self, rounds, *rest: scored.append(len(rounds)) or score(self, rounds, *rest),
+    )
+    core = Core(Settings())
+    for batch in batches(JOBS["varied work"](), 10**6):
+        core.feed(batch)
+    assert STEPS - 20 < sum(scored) < 2 * STEPS
