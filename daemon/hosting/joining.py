@@ -128,6 +128,8 @@ class Joiner:
         return Saved(self._tick_ns, sources)
 
     def _hold(self, queue: _Queue, part: Part) -> None:
+        if queue.parts and (names := queue.parts[-1].batch.names) == part.batch.names:
+            part.batch.names = names  # one copy waits, and `unpack` need not compare them again
         queue.parts.append(part)
         queue.size_bytes += (size := _size_bytes(part.batch))
         self._size_bytes += size

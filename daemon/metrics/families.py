@@ -3,7 +3,7 @@
 prometheus_client makes several objects for each sample and checks each label's name, at ten times the cost.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -73,9 +73,11 @@ def _lines(name: str, labels: str, rows: Rows) -> str:
     return "".join(text)
 
 
-def _escaped(values: Iterable[object]) -> list[str]:
-    texts = list(map(str, values))
-    whole = "".join(texts)
+def _escaped(texts: Sequence[Any]) -> Sequence[str]:
+    try:
+        whole = "".join(texts)
+    except TypeError:  # ranks or partitions
+        return _escaped(list(map(str, texts)))
     if any(special in whole for special in '\\\n"'):
         return [text.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"") for text in texts]
     return texts

@@ -105,8 +105,9 @@ class History(Stored):
         if not np.count_nonzero(is_known := figures == figures):
             return [], None, None
         sums, known = np.add.reduce(figures, 0, where=is_known), np.add.reduce(is_known, 0)
-        _, rank_max_mean, gini = _means(np.add.reduce(sums), np.add.reduce(known))
-        return _means(sums[:, 0], known[:, 0]), rank_max_mean, gini
+        (loads, *others), (load_counts, *counts) = sums.T.tolist(), known.T.tolist()
+        rank_max_mean, gini = _means(map(sum, others), map(sum, counts))
+        return _means(loads, load_counts), rank_max_mean, gini
 
     def points(self) -> list[Point]:
         kept = [*self.samples, *self.newest]
@@ -117,6 +118,6 @@ class History(Stored):
         ]
 
 
-def _means(sums: Floats, counts: Floats) -> list[float | None]:
-    pairs = zip(sums.tolist(), counts.tolist(), strict=True)
+def _means(sums: Iterable[float], counts: Iterable[int]) -> list[float | None]:
+    pairs = zip(sums, counts, strict=True)
     return [round(total / count, 3) if count else None for total, count in pairs]
