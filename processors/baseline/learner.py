@@ -13,6 +13,7 @@ from jitterscope.processors.align.rows import moved_rows
 from jitterscope.processors.baseline import metrics
 from jitterscope.processors.baseline.baseline import Baseline
 from jitterscope.processors.baseline.model import JobLosses, Normal, Scored, Scores, StepPair
+from jitterscope.processors.baseline.other_work import WORK_FIELDS, differences, is_other_work, usual_work
 from jitterscope.processors.baseline.previous_run import PreviousRun
 from jitterscope.processors.baseline.profile import Profile, Typical
 from jitterscope.processors.baseline.transfers import Transfers
@@ -25,7 +26,6 @@ from jitterscope.processors.thresholds import THRESHOLDS
 from jitterscope.processors.views import Unjudged
 
 _MOST_LEAST_ROUNDS = _MOST_WARM_UP_ROUNDS = 64
-_WORK_FIELDS = StepField.KERNELS, StepField.COMPUTE
 
 
 class StepModel(Stored, tag=True):
@@ -71,7 +71,7 @@ class StepModel(Stored, tag=True):
         rounds = [round] if round else []
         if self.baseline is None:
             rounds = self._gather(round, roster, settings, drops)
-        elif round and _is_other_work(round, self.baseline):
+        elif round and is_other_work(round, self.baseline):
             self.other_work += 1
             count(drops, DropReason.OTHER_WORK)
             return []
@@ -138,13 +138,13 @@ class StepModel(Stored, tag=True):
         """How many of the first rounds are, up to one that completes the block, and the block's size by then."""
         baseline, is_settled, passed, in_block = self.baseline, self._is_settled, 0, len(self.block)
         assert baseline is not None
-        usual = _usual_work(baseline)
-        work = (over_sources(rounds.figures[..., field]).tolist() for field in _WORK_FIELDS)
+        usual = usual_work(baseline)
+        work = (over_sources(rounds.figures[..., field]).tolist() for field in WORK_FIELDS)
         for is_healthy, loss, kernels, compute_ns in zip(healthy.tolist(), losses, *work, strict=True):
             if not is_healthy or in_block == THRESHOLDS.block_rounds:
                 break
-            differs = any(_differences(kernels, compute_ns, *usual))
-            if differs and _is_other_work(rounds.split(passed, passed + 1)[0], baseline):
+            differs = any(differences(kernels, compute_ns, *usual))
+            if differs and is_other_work(rounds.split(passed, passed + 1)[0], baseline):
                 break
             passed, in_block = passed + 1, 0 if is_settled and loss > 0 else in_block + 1
         return passed, in_block
@@ -261,39 +261,3 @@ class StepModel(Stored, tag=True):
         return Baseline.of(
             rounds, metric, [source.group for source in roster.sources], accepted, settings.gate
         )
-
-
-def _is_other_work(round: Round, baseline: Baseline) -> bool:
-    """Whether the round lacks the kernels of a step, as an evaluation does, or was cut in another way."""
-    usual = baseline.usual
-    if round.series.by != baseline.series.by or not baseline.metric.terms.evidence_key:
-        return round.series.by != baseline.series.by
-    kernels, compute_ns = (quantile(round.figures[:, field]) for field in _WORK_FIELDS)
-    other_count, longer = _differences(kernels, compute_ns, *_usual_work(baseline))
-    if not (other_count or longer):
-        return False
-    by_time, by_name = usual.missing_from(round.shape)
-    if not round.series.is_like(baseline.series) and _repeats_step(round, baseline):
-        return True
-    # With as many kernels and most names the same, a few have been replaced: that is the same work.
-    return by_time >= 0.5 and (other_count or by_name > 0.5)
-
-
-def _usual_work(baseline: Baseline) -> tuple[float, float]:
-    return max(baseline.usual[StepField.KERNELS], 1), baseline.usual[StepField.COMPUTE]
-
-
-def _differences(
-    kernels: float, compute_ns: float, usual_kernels: float, usual_ns: float
-) -> tuple[bool, bool]:
-    """Whether a round has another count of kernels than usual, and whether they took longer."""
-    longer = compute_ns > (1 + THRESHOLDS.least_change) * usual_ns and kernels > 2
-    return abs(kernels / usual_kernels - 1) > THRESHOLDS.other_work, longer
-
-
-def _repeats_step(round: Round, baseline: Baseline) -> bool:
-    """Whether a new anchor cuts the same kernels into longer or shorter steps, by the shapes that remain."""
-    usual = baseline.usual
-    kept_ns = usual.shape_ns[np.isin(usual.shape, round.shape)].sum()
-    repeats = quantile(usual.speeds(round)[1], 1) / max(kept_ns, 1)
-    return not abs(repeats - 1) < THRESHOLDS.other_work
