@@ -23,6 +23,7 @@ from jitterscope.processors.summary import StepField
 from jitterscope.processors.thresholds import THRESHOLDS
 
 _LEAST_AT_ONCE, _MOST_AT_ONCE = 12, 48
+"""Rounds. These change only the speed, and no finding."""
 
 
 class Judge(Stored):
@@ -53,10 +54,11 @@ class Judge(Stored):
     def rounds_at_once(self) -> int:
         """How many to give `pass_healthy`, or 0. Fewer where many are slow, as those after one are scored in vain."""
         window = self.window
-        calm = window.rounds - window.slow[-2][0] if len(window.slow) > 1 else _MOST_AT_ONCE
-        if calm < _LEAST_AT_ONCE or self.tracker.incidents or not isinstance(self.model, StepModel):
+        # From the slow round before the last, so that one alone costs nothing.
+        since_slow = window.rounds - window.slow[-2][0] if len(window.slow) > 1 else _MOST_AT_ONCE
+        if since_slow < _LEAST_AT_ONCE or self.tracker.incidents or not isinstance(self.model, StepModel):
             return 0
-        return min(calm, _MOST_AT_ONCE) if self.model.is_steady else 0
+        return min(since_slow, _MOST_AT_ONCE) if self.model.is_steady else 0
 
     def pass_healthy(self, rounds: Rounds, roster: Roster, settings: Settings) -> int:
         """Does as `observe` would with the first rounds, while they are plainly healthy. Returns how many were."""
