@@ -105,7 +105,7 @@ monitoring:
   labels:
     release: kube-prometheus-stack
   interval: 15s
-  runbookUrl: ""  # a copy of docs/runbook.md; if empty, the daemon's own page
+  runbookUrl: ""  # a copy of daemon/web/runbook.md; if empty, the daemon's own page
   disabledAlerts: []
 
 dashboards:

@@ -1,4 +1,4 @@
-# Prometheus 2.42 or later loads this file as it is. docs/runbook.md has an entry for each alert.
+# Prometheus 2.42 or later loads this file as it is. daemon/web/runbook.md has an entry for each alert.
 # Links begin with the daemon's --public-url, which it exports as jitterscope_page_info.
 groups:
   - name: jitterscope-jobs
@@ -33,7 +33,7 @@ groups:
             {{- . | first | label "url" }}{{ end }}/?job={{ urlquery $labels.job_name }}&finding={{ $labels.finding }}
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopestraggler
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscopestraggler
 
       - alert: JitterscopeRegression
         expr: >-
@@ -56,7 +56,7 @@ groups:
           finding_url: *finding
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscoperegression
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscoperegression
 
       - alert: JitterscopeJitter
         expr: >-
@@ -77,7 +77,7 @@ groups:
           finding_url: *finding
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopejitter
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscopejitter
 
       - alert: JitterscopeHang
         expr: >-
@@ -103,7 +103,7 @@ groups:
           finding_url: *finding
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopehang
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscopehang
 
       - alert: JitterscopeSlowReplica
         expr: >-
@@ -127,7 +127,7 @@ groups:
           finding_url: *finding
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopeslowreplica
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscopeslowreplica
 
       - alert: JitterscopeSlowServer
         expr: >-
@@ -149,7 +149,7 @@ groups:
           finding_url: *finding
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopeslowserver
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscopeslowserver
 
       - alert: JitterscopeGpuSlowInSeveralJobs
         expr: >-
@@ -166,7 +166,7 @@ groups:
             it has slowed {{ $value }} jobs within a day.
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopegpuslowinseveraljobs
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscopegpuslowinseveraljobs
 
   - name: jitterscope-pipeline
     rules:
@@ -183,7 +183,7 @@ groups:
             {{ $value }} of its job processes have stopped reporting, and are not being judged.
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopeagentsilent
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscopeagentsilent
 
       - alert: JitterscopeAgentDown
         expr: >-
@@ -198,7 +198,7 @@ groups:
             Restart the agent on {{ or $labels.host "every node" }}: it does not answer, so no job there is watched.
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopeagentdown
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscopeagentdown
 
       - alert: JitterscopeAgentCannotSend
         expr: >-
@@ -212,7 +212,7 @@ groups:
             Read the log of the agent on {{ or $labels.host "each node" }}: it cannot deliver, and its rings are filling.
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopeagentcannotsend
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscopeagentcannotsend
 
       - alert: JitterscopeCollectorStopped
         expr: >-
@@ -230,7 +230,7 @@ groups:
             {{- else }}CUPTI has failed: restart the job to watch it again, and report the job's stderr.{{ end }}
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopecollectorstopped
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscopecollectorstopped
 
       - alert: JitterscopeCollectorDropping
         expr: >-
@@ -250,7 +250,7 @@ groups:
             {{- else }}Read the agent's log.{{ end }}
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopecollectordropping
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscopecollectordropping
 
       # Any job has a few of either. It takes 1% of its kernels, or steps that fill a tenth of one rank's time.
       - alert: JitterscopeJobUnjudged
@@ -274,7 +274,7 @@ groups:
             {{- else }}Its work keeps going unjudged: look for lost records, or a rank whose agent lags.{{ end }}
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopejobunjudged
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscopejobunjudged
 
       - alert: JitterscopeDown
         expr: >-
@@ -288,7 +288,7 @@ groups:
             Check the jitterscope daemon, its /readyz and its disk: it is down or not ready, so slowdowns go unseen.
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopedown
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscopedown
 
       - alert: JitterscopeLagging
         expr: >-
@@ -304,7 +304,7 @@ groups:
             Give jitterscope more CPU, or in Kafka mode more workers: it is behind, so findings come late.
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopelagging
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscopelagging
 
       # A daemon finds most losses as it starts or takes over, before its first scrape, and `increase` cannot
       # see the value that a series begins with. So each counter is also compared with the previous pod's.
@@ -335,7 +335,7 @@ groups:
             {{- else }}Read the daemon's log.{{ end }}
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscoperecordslost
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscoperecordslost
 
       - alert: JitterscopeDeadLetters
         expr: >-
@@ -352,7 +352,7 @@ groups:
             Read the workers' logs and the dead-letter topic: jitterscope could not use some messages ({{ $labels.reason }}).
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopedeadletters
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscopedeadletters
 
       - alert: JitterscopeWritesRefused
         expr: >-
@@ -379,4 +379,4 @@ groups:
             Check the agents' token and version, and the daemon's limits.{{ end }}
           runbook_url: >-
             {{ with query "jitterscope_page_info or on () last_over_time(jitterscope_page_info[1d])" }}
-            {{- . | first | label "url" }}/runbook{{ else }}docs/runbook.md{{ end }}#jitterscopewritesrefused
+            {{- . | first | label "url" }}/runbook{{ else }}daemon/web/runbook.md{{ end }}#jitterscopewritesrefused

@@ -23,7 +23,7 @@ tests:
               summary: "Drain GPU-a on n1: rank 5 makes each step of train 25% slower. Cause: thermal."
               description: &details "Finding f1 in run 1. The live page and `jitterscope findings` have its evidence and advice. If it is the new normal: jitterscope findings accept f1"
               finding_url: /?job=train&finding=f1
-              runbook_url: docs/runbook.md#jitterscopestraggler
+              runbook_url: daemon/web/runbook.md#jitterscopestraggler
       - eval_time: 5m
         alertname: JitterscopeStraggler
         exp_alerts:
@@ -32,7 +32,7 @@ tests:
               summary: "Drain GPU-a on n1: rank 5 makes each step of train 25% slower. Cause: thermal."
               description: *details
               finding_url: /?job=train&finding=f1
-              runbook_url: docs/runbook.md#jitterscopestraggler
+              runbook_url: daemon/web/runbook.md#jitterscopestraggler
       - eval_time: 11m
         alertname: JitterscopeStraggler
         exp_alerts:
@@ -41,7 +41,7 @@ tests:
               summary: "Drain GPU-a on n1: rank 5 makes each step of train 25% slower. Cause: thermal."
               description: *details
               finding_url: /?job=train&finding=f1
-              runbook_url: docs/runbook.md#jitterscopestraggler
+              runbook_url: daemon/web/runbook.md#jitterscopestraggler
       - {eval_time: 13m, alertname: JitterscopeStraggler}
       - {eval_time: 5m, alertname: JitterscopeRegression}
 
@@ -88,7 +88,7 @@ tests:
               summary: "Check GPU 1 on its host: rank 5 makes each step of train 25% slower. Cause: input."
               description: *details
               finding_url: /?job=train&finding=f1
-              runbook_url: docs/runbook.md#jitterscopestraggler
+              runbook_url: daemon/web/runbook.md#jitterscopestraggler
 
   - name: a regression
     interval: 1m
@@ -107,7 +107,7 @@ tests:
               summary: "Each step of train is 25% slower, and no one rank is to blame. Cause: network. Check the fabric between its nodes."
               description: *details
               finding_url: /?job=train&finding=f1
-              runbook_url: docs/runbook.md#jitterscoperegression
+              runbook_url: daemon/web/runbook.md#jitterscoperegression
 
   - name: jitter
     interval: 1m
@@ -126,7 +126,7 @@ tests:
               summary: "Check rank 5 on n1: some steps of train stall, which makes the mean step 25% slower. Cause: pause."
               description: *details
               finding_url: /?job=train&finding=f1
-              runbook_url: docs/runbook.md#jitterscopejitter
+              runbook_url: daemon/web/runbook.md#jitterscopejitter
 
   - name: a hang fires at once
     interval: 1m
@@ -144,7 +144,7 @@ tests:
               summary: "train has hung. Rank 5 on n1 went silent, or it and others wait for each other: check that its node and its process are alive, then restart the job."
               description: *details
               finding_url: /?job=train&finding=f1
-              runbook_url: docs/runbook.md#jitterscopehang
+              runbook_url: daemon/web/runbook.md#jitterscopehang
 
   - name: a hang with no rank to blame
     interval: 1m
@@ -162,7 +162,7 @@ tests:
               summary: "train has hung. The records do not show which rank holds it up: dump NCCL's flight recorder, then restart the job."
               description: *details
               finding_url: /?job=train&finding=f1
-              runbook_url: docs/runbook.md#jitterscopehang
+              runbook_url: daemon/web/runbook.md#jitterscopehang
 
   - name: a slow link is tested, and its GPU is not drained
     interval: 1m
@@ -186,25 +186,25 @@ tests:
               summary: "Test the NIC of rank 5 on n1: slow transfers make each step of a 25% slower. Cause: network."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscopestraggler
+              runbook_url: daemon/web/runbook.md#jitterscopestraggler
           - exp_labels: {job_name: a, run: "1", finding: f1, kind: straggler, cause: network, link: uplink, rank: "5", host: n1, UUID: GPU-a, severity: critical}
             exp_annotations:
               summary: "Test the uplink of n1: slow transfers make each step of a 25% slower. Cause: network."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscopestraggler
+              runbook_url: daemon/web/runbook.md#jitterscopestraggler
           - exp_labels: {job_name: a, run: "1", finding: f1, kind: straggler, cause: network, link: nvlink, rank: "5", host: n1, UUID: GPU-a, severity: critical}
             exp_annotations:
               summary: "Test the NVLinks of rank 5 on n1: slow transfers make each step of a 25% slower. Cause: network."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscopestraggler
+              runbook_url: daemon/web/runbook.md#jitterscopestraggler
           - exp_labels: {job_name: a, run: "1", finding: f1, kind: straggler, cause: network, rank: "5", host: n1, UUID: GPU-a, severity: critical}
             exp_annotations:
               summary: "Test the links of rank 5 on n1: slow transfers make each step of a 25% slower. Cause: network."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscopestraggler
+              runbook_url: daemon/web/runbook.md#jitterscopestraggler
 
   - name: slow links everywhere
     interval: 1m
@@ -224,13 +224,13 @@ tests:
               summary: "Each step of a is 25% slower, and no one rank is to blame. Cause: network. Check the fabric between its nodes."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscoperegression
+              runbook_url: daemon/web/runbook.md#jitterscoperegression
           - exp_labels: {job_name: a, run: "1", finding: f1, kind: regression, cause: network, link: nvlink, severity: warning}
             exp_annotations:
               summary: "Each step of a is 25% slower, and no one rank is to blame. Cause: network. Check NVLink on its nodes."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscoperegression
+              runbook_url: daemon/web/runbook.md#jitterscoperegression
 
   - name: each cause of a hang has its own advice
     interval: 1m
@@ -257,31 +257,31 @@ tests:
               summary: "a has hung. Rank 5 on n1 stopped on the host, or launched other collectives than the rest: take its stack trace, then restart the job."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscopehang
+              runbook_url: daemon/web/runbook.md#jitterscopehang
           - exp_labels: {job_name: a, run: "1", finding: f1, kind: hang, cause: device, rank: "5", host: n1, UUID: GPU-a, severity: critical}
             exp_annotations:
               summary: "a has hung. Rank 5 on n1 is stuck on GPU-a: look for Xid errors, then restart the job."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscopehang
+              runbook_url: daemon/web/runbook.md#jitterscopehang
           - exp_labels: {job_name: a, run: "1", finding: f1, kind: hang, cause: network, rank: "5", host: n1, UUID: GPU-a, severity: critical}
             exp_annotations:
               summary: "a has hung. Rank 5 on n1 is in a transfer that does not finish: check its links, then restart the job."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscopehang
+              runbook_url: daemon/web/runbook.md#jitterscopehang
           - exp_labels: {job_name: a, run: "1", finding: f1, kind: hang, cause: network, severity: critical}
             exp_annotations:
               summary: "a has hung. Every rank is in a transfer that does not finish: check the fabric, then restart the job."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscopehang
+              runbook_url: daemon/web/runbook.md#jitterscopehang
           - exp_labels: {job_name: a, run: "1", finding: f1, kind: hang, cause: device, job_kind: server, replica_name: pod-1, rank: "5", host: n1, UUID: GPU-a, severity: critical}
             exp_annotations:
               summary: "Replica pod-1 of a has hung: take it out of rotation. Rank 5 on n1 is stuck on GPU-a: look for Xid errors, then restart the replica."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscopehang
+              runbook_url: daemon/web/runbook.md#jitterscopehang
 
   - name: a slow replica leaves the rotation, and only bad hardware is drained
     interval: 1m
@@ -308,25 +308,25 @@ tests:
               summary: "Take replica pod-1 of a on n1 out of rotation: the same work takes 25% longer. Cause: thermal. Then drain GPU-a."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscopeslowreplica
+              runbook_url: daemon/web/runbook.md#jitterscopeslowreplica
           - exp_labels: {job_name: a, run: "1", finding: f1, kind: straggler, cause: kernel, job_kind: server, replica_name: pod-1, rank: "5", host: n1, UUID: GPU-a, severity: critical}
             exp_annotations:
               summary: "Take replica pod-1 of a on n1 out of rotation: the same work takes 25% longer. Cause: kernel. Leave its node in service."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscopeslowreplica
+              runbook_url: daemon/web/runbook.md#jitterscopeslowreplica
           - exp_labels: {job_name: a, run: "1", finding: f1, kind: straggler, cause: network, job_kind: server, replica_name: pod-1, rank: "5", host: n1, UUID: GPU-a, severity: critical}
             exp_annotations:
               summary: "Take replica pod-1 of a on n1 out of rotation: the same work takes 25% longer. Cause: network. Then test the links between its GPUs."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscopeslowreplica
+              runbook_url: daemon/web/runbook.md#jitterscopeslowreplica
           - exp_labels: {job_name: a, run: "1", finding: f1, kind: jitter, cause: pause, job_kind: server, replica_name: pod-1, rank: "5", host: n1, UUID: GPU-a, severity: warning}
             exp_annotations:
               summary: "Take replica pod-1 of a on n1 out of rotation: the same work takes 25% longer. Cause: pause. Leave its node in service."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscopeslowreplica
+              runbook_url: daemon/web/runbook.md#jitterscopeslowreplica
 
   - name: a whole server
     interval: 1m
@@ -349,13 +349,13 @@ tests:
               summary: "The same work takes 25% longer on all of a. Cause: kernel. Ask its owner what has changed, such as the engine's version or flags."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscopeslowserver
+              runbook_url: daemon/web/runbook.md#jitterscopeslowserver
           - exp_labels: {job_name: a, run: "1", finding: f1, kind: jitter, cause: power, job_kind: server, severity: warning}
             exp_annotations:
               summary: "The same work takes 25% longer on all of a. Cause: power. Check its nodes."
               description: *details
               finding_url: /?job=a&finding=f1
-              runbook_url: docs/runbook.md#jitterscopeslowserver
+              runbook_url: daemon/web/runbook.md#jitterscopeslowserver
 
   - name: a job that finds no room is named, once, in either mode
     interval: 1m
@@ -375,11 +375,11 @@ tests:
           - exp_labels: {job_name: a, result: over_limit, severity: warning}
             exp_annotations:
               summary: "jitterscope has no room for a, which is not watched. Raise --max-jobs or --max-sources."
-              runbook_url: docs/runbook.md#jitterscopewritesrefused
+              runbook_url: daemon/web/runbook.md#jitterscopewritesrefused
           - exp_labels: {job_name: b, result: over_limit, severity: warning}
             exp_annotations:
               summary: "jitterscope has no room for b, which is not watched. Raise --max-jobs or --max-sources."
-              runbook_url: docs/runbook.md#jitterscopewritesrefused
+              runbook_url: daemon/web/runbook.md#jitterscopewritesrefused
 
   - name: what is left out on purpose is no loss
     interval: 1m
@@ -424,7 +424,7 @@ tests:
           - exp_labels: {host: n1, UUID: GPU-a, severity: warning}
             exp_annotations:
               summary: "Drain and test GPU-a on n1: it has slowed 2 jobs within a day."
-              runbook_url: docs/runbook.md#jitterscopegpuslowinseveraljobs
+              runbook_url: daemon/web/runbook.md#jitterscopegpuslowinseveraljobs
 
   - name: silence is one alert for a node
     interval: 1m
@@ -441,7 +441,7 @@ tests:
           - exp_labels: {host: n1, severity: warning}
             exp_annotations:
               summary: "Check the agent on n1, and the node itself: 8 of its job processes have stopped reporting, and are not being judged."
-              runbook_url: docs/runbook.md#jitterscopeagentsilent
+              runbook_url: daemon/web/runbook.md#jitterscopeagentsilent
 
   - name: an agent that is down, and an unrelated exporter that does not alert
     interval: 1m
@@ -462,7 +462,7 @@ tests:
           - exp_labels: {job: agent, host: n1, severity: warning}
             exp_annotations:
               summary: "Restart the agent on n1: it does not answer, so no job there is watched."
-              runbook_url: docs/runbook.md#jitterscopeagentdown
+              runbook_url: daemon/web/runbook.md#jitterscopeagentdown
       - {eval_time: 5m, alertname: JitterscopeAgentCannotSend}
       - eval_time: 6m
         alertname: JitterscopeAgentCannotSend
@@ -470,7 +470,7 @@ tests:
           - exp_labels: {job: agent, host: n2, severity: warning}
             exp_annotations:
               summary: "Read the log of the agent on n2: it cannot deliver, and its rings are filling."
-              runbook_url: docs/runbook.md#jitterscopeagentcannotsend
+              runbook_url: daemon/web/runbook.md#jitterscopeagentcannotsend
 
   - name: a daemon that is not ready, and then gone
     interval: 1m
@@ -485,14 +485,14 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "Check the jitterscope daemon, its /readyz and its disk: it is down or not ready, so slowdowns go unseen."
-              runbook_url: docs/runbook.md#jitterscopedown
+              runbook_url: daemon/web/runbook.md#jitterscopedown
       - eval_time: 20m
         alertname: JitterscopeDown
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "Check the jitterscope daemon, its /readyz and its disk: it is down or not ready, so slowdowns go unseen."
-              runbook_url: docs/runbook.md#jitterscopedown
+              runbook_url: daemon/web/runbook.md#jitterscopedown
 
   - name: lag in Kafka
     interval: 1m
@@ -509,7 +509,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "Give jitterscope more CPU, or in Kafka mode more workers: it is behind, so findings come late."
-              runbook_url: docs/runbook.md#jitterscopelagging
+              runbook_url: daemon/web/runbook.md#jitterscopelagging
 
   - name: lag in the embedded daemon
     interval: 1m
@@ -524,7 +524,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "Give jitterscope more CPU, or in Kafka mode more workers: it is behind, so findings come late."
-              runbook_url: docs/runbook.md#jitterscopelagging
+              runbook_url: daemon/web/runbook.md#jitterscopelagging
       - {eval_time: 12m, alertname: JitterscopeWritesRefused}
 
   - name: records that are lost alert, and those that came twice do not
@@ -546,11 +546,11 @@ tests:
           - exp_labels: {reason: dropped, severity: warning}
             exp_annotations:
               summary: "jitterscope has lost records (dropped), so some work was not judged. JitterscopeCollectorDropping has the node and the remedy."
-              runbook_url: docs/runbook.md#jitterscoperecordslost
+              runbook_url: daemon/web/runbook.md#jitterscoperecordslost
           - exp_labels: {reason: damaged_log, severity: warning}
             exp_annotations:
               summary: "jitterscope has lost records (damaged_log), so some work was not judged. Read the daemon's log."
-              runbook_url: docs/runbook.md#jitterscoperecordslost
+              runbook_url: daemon/web/runbook.md#jitterscoperecordslost
       - {eval_time: 20m, alertname: JitterscopeRecordsLost}
       - eval_time: 2m
         alertname: JitterscopeDeadLetters
@@ -558,7 +558,7 @@ tests:
           - exp_labels: {reason: malformed, severity: warning}
             exp_annotations:
               summary: "Read the workers' logs and the dead-letter topic: jitterscope could not use some messages (malformed)."
-              runbook_url: docs/runbook.md#jitterscopedeadletters
+              runbook_url: daemon/web/runbook.md#jitterscopedeadletters
 
   - name: what a new pod finds before its first scrape alerts, and what it only inherits does not
     interval: 1m
@@ -587,18 +587,18 @@ tests:
           - exp_labels: {reason: expired, severity: warning}
             exp_annotations:
               summary: "jitterscope has lost records (expired), so some work was not judged. Add workers, or keep the topics for longer."
-              runbook_url: docs/runbook.md#jitterscoperecordslost
+              runbook_url: daemon/web/runbook.md#jitterscoperecordslost
           - exp_labels: {reason: lost, severity: warning}
             exp_annotations:
               summary: "jitterscope has lost records (lost), so some work was not judged. Read the daemon's log."
-              runbook_url: docs/runbook.md#jitterscoperecordslost
+              runbook_url: daemon/web/runbook.md#jitterscoperecordslost
       - eval_time: 121m
         alertname: JitterscopeDeadLetters
         exp_alerts:
           - exp_labels: {reason: malformed, severity: warning}
             exp_annotations:
               summary: "Read the workers' logs and the dead-letter topic: jitterscope could not use some messages (malformed)."
-              runbook_url: docs/runbook.md#jitterscopedeadletters
+              runbook_url: daemon/web/runbook.md#jitterscopedeadletters
       - {eval_time: 140m, alertname: JitterscopeRecordsLost}
       - {eval_time: 140m, alertname: JitterscopeDeadLetters}
 
@@ -616,7 +616,7 @@ tests:
           - exp_labels: {result: unauthorized, severity: warning}
             exp_annotations:
               summary: "jitterscope keeps refusing a sender (unauthorized). Check the agents' token and version, and the daemon's limits."
-              runbook_url: docs/runbook.md#jitterscopewritesrefused
+              runbook_url: daemon/web/runbook.md#jitterscopewritesrefused
 
   - name: each reason for dropping records has its own advice
     interval: 1m
@@ -643,27 +643,27 @@ tests:
           - exp_labels: {host: n1, reason: ring_full, severity: warning}
             exp_annotations:
               summary: "Jobs on n1 have lost records (ring_full). Check that the agent can send and has CPU, or raise JITTERSCOPE_RING_MB in the job."
-              runbook_url: docs/runbook.md#jitterscopecollectordropping
+              runbook_url: daemon/web/runbook.md#jitterscopecollectordropping
           - exp_labels: {host: n1, reason: in_cupti, severity: warning}
             exp_annotations:
               summary: "Jobs on n1 have lost records (in_cupti). CUPTI had no room: give the job more CPU, or set JITTERSCOPE_WHOLE_GRAPHS=1 in it."
-              runbook_url: docs/runbook.md#jitterscopecollectordropping
+              runbook_url: daemon/web/runbook.md#jitterscopecollectordropping
           - exp_labels: {host: n1, reason: untimed, severity: warning}
             exp_annotations:
               summary: "Jobs on n1 have lost records (untimed). If no job has just ended with work running, check the GPU's free memory."
-              runbook_url: docs/runbook.md#jitterscopecollectordropping
+              runbook_url: daemon/web/runbook.md#jitterscopecollectordropping
           - exp_labels: {host: n1, reason: ranges, severity: warning}
             exp_annotations:
               summary: "Jobs on n1 have lost records (ranges). The job opens too many NVTX ranges: turn its annotations off."
-              runbook_url: docs/runbook.md#jitterscopecollectordropping
+              runbook_url: daemon/web/runbook.md#jitterscopecollectordropping
           - exp_labels: {host: n1, reason: unreadable, severity: warning}
             exp_annotations:
               summary: "Jobs on n1 have lost records (unreadable). CUPTI could not read its own buffers: report the job's CUDA version."
-              runbook_url: docs/runbook.md#jitterscopecollectordropping
+              runbook_url: daemon/web/runbook.md#jitterscopecollectordropping
           - exp_labels: {host: n1, reason: garbled, severity: warning}
             exp_annotations:
               summary: "Jobs on n1 have lost records (garbled). Find what else writes in the rings' folder."
-              runbook_url: docs/runbook.md#jitterscopecollectordropping
+              runbook_url: daemon/web/runbook.md#jitterscopecollectordropping
       - {eval_time: 20m, alertname: JitterscopeCollectorDropping}
 
   - name: a collector that stays stopped alerts, and a job's own profiler is only information
@@ -687,19 +687,19 @@ tests:
           - exp_labels: {host: n1, reason: other_profiler, severity: info}
             exp_annotations:
               summary: "8 job processes on n1 run untraced (other_profiler). They use a profiler of their own, and are not watched until they restart."
-              runbook_url: docs/runbook.md#jitterscopecollectorstopped
+              runbook_url: daemon/web/runbook.md#jitterscopecollectorstopped
           - exp_labels: {host: n1, reason: no_cupti, severity: warning}
             exp_annotations:
               summary: "8 job processes on n1 run untraced (no_cupti). Install libcupti in the job's image, or set JITTERSCOPE_CUPTI."
-              runbook_url: docs/runbook.md#jitterscopecollectorstopped
+              runbook_url: daemon/web/runbook.md#jitterscopecollectorstopped
           - exp_labels: {host: n1, reason: refused, severity: warning}
             exp_annotations:
               summary: "8 job processes on n1 run untraced (refused). Read the job's stderr, and check that its libcupti fits the driver."
-              runbook_url: docs/runbook.md#jitterscopecollectorstopped
+              runbook_url: daemon/web/runbook.md#jitterscopecollectorstopped
           - exp_labels: {host: n1, reason: bad_times, severity: warning}
             exp_annotations:
               summary: "8 job processes on n1 run untraced (bad_times). CUPTI has failed: restart the job to watch it again, and report the job's stderr."
-              runbook_url: docs/runbook.md#jitterscopecollectorstopped
+              runbook_url: daemon/web/runbook.md#jitterscopecollectorstopped
       - {eval_time: 15m, alertname: JitterscopeCollectorStopped}
 
   - name: records that stay late and steps that stay unjudged alert, and a few, or one burst, do not
@@ -737,13 +737,13 @@ tests:
           - exp_labels: {job_name: late, reason: late, severity: warning}
             exp_annotations:
               summary: "A slowdown of late could go unseen. Its records keep coming late: check whether a clock on its nodes was set back."
-              runbook_url: docs/runbook.md#jitterscopejobunjudged
+              runbook_url: daemon/web/runbook.md#jitterscopejobunjudged
           - exp_labels: {job_name: unjudged, reason: unjudged_steps, severity: warning}
             exp_annotations:
               summary: "A slowdown of unjudged could go unseen. Its work keeps going unjudged: look for lost records, or a rank whose agent lags."
-              runbook_url: docs/runbook.md#jitterscopejobunjudged
+              runbook_url: daemon/web/runbook.md#jitterscopejobunjudged
           - exp_labels: {job_name: stepless, reason: unjudged_steps, severity: warning}
             exp_annotations:
               summary: "A slowdown of stepless could go unseen. Its work keeps going unjudged: look for lost records, or a rank whose agent lags."
-              runbook_url: docs/runbook.md#jitterscopejobunjudged
+              runbook_url: daemon/web/runbook.md#jitterscopejobunjudged
       - {eval_time: 40m, alertname: JitterscopeJobUnjudged}

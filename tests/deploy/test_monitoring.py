@@ -168,7 +168,7 @@ def test_promtool_passes_the_unit_tests_of_every_rule():
 
 
 def test_every_alert_has_a_runbook_entry():
-    runbook = (ROOT / "docs" / "runbook.md").read_text()
+    runbook = (ROOT / "daemon" / "web" / "runbook.md").read_text()
     for alert in ALERTS:
         assert f"\n### {alert['alert']}\n" in runbook
         assert alert["annotations"]["runbook_url"].endswith(f"#{alert['alert'].lower()}")
